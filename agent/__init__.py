@@ -1,0 +1,1 @@
+"""All of cede's I/O: Git, the cluster, syncs, rollouts and the command line."""

@@ -1,0 +1,1 @@
+"""A real, throwaway control plane on loopback, for the demo and the tests."""

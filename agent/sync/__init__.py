@@ -1,0 +1,1 @@
+"""One plan per app, which `diff` prints and `sync` carries out."""

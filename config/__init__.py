@@ -1,0 +1,1 @@
+"""The vocabulary: manifests, Applications, ignore rules, Rollouts and errors."""

@@ -1,0 +1,89 @@
+"""Manifests are plain JSON trees, so that fields unknown to cede survive."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+Manifest = dict[str, Any]
+
+_Tree = TypeVar("_Tree")
+
+
+class ObjectKey(NamedTuple):
+    """An object's identity. The API version plays no part; cluster-scoped objects have no namespace."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "ObjectKey":
+        metadata = manifest.get("metadata") or {}
+        group = manifest.get("apiVersion", "").rpartition("/")[0]
+        return cls(group, manifest["kind"], metadata.get("namespace") or "", metadata.get("name") or "")
+
+    @property
+    def group_kind(self) -> tuple[str, str]:
+        return self.group, self.kind
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a document was read. `line` counts from 1, and is 0 for generated text."""
+
+    file: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+@dataclass(frozen=True)
+class Document:
+    manifest: Manifest
+    origin: Origin
+
+
+def dig(tree: Any, *keys: str, default: Any = None) -> Any:
+    """The value under `keys`, or `default` where it is null or the way there is missing."""
+    for key in keys:
+        if not isinstance(tree, dict):
+            return default
+        tree = tree.get(key)
+    return default if tree is None else tree
+
+
+def annotations(manifest: Manifest | None) -> dict[str, str]:
+    found: dict[str, str] = dig(manifest, "metadata", "annotations", default={})
+    return found
+
+
+def labels(manifest: Manifest | None) -> dict[str, str]:
+    found: dict[str, str] = dig(manifest, "metadata", "labels", default={})
+    return found
+
+
+def uid(manifest: Manifest | None) -> str:
+    return str(dig(manifest, "metadata", "uid", default=""))
+
+
+def api_version(manifest: Manifest) -> str:
+    """The version without its group: `v1` for `apps/v1`."""
+    return str(manifest["apiVersion"]).rpartition("/")[2]
+
+
+def clone(tree: _Tree) -> _Tree:
+    """A deep copy of a JSON tree, several times faster than `copy.deepcopy`."""
+    copied: _Tree = msgspec.json.decode(msgspec.json.encode(tree))
+    return copied
+
+
+def digest(tree: Any) -> str:
+    """A hash of a JSON tree that does not depend on the order of its keys."""
+    return hashlib.blake2b(msgspec.json.encode(tree, order="sorted"), digest_size=16).hexdigest()

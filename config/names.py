@@ -1,0 +1,16 @@
+"""Names that cede writes into clusters. They are stored formats: add to them, never change them."""
+
+# Field managers.
+SYNC_MANAGER = "cede"  # Applies Git's objects, overlays included.
+BORROWING_MANAGER = "cede-rollout"  # Overlays routes that are in someone else's Git.
+CONTROLLER_MANAGER = "cede-controller"  # Writes ReplicaSets, a Rollout's status, records and Leases.
+
+LOANS_ANNOTATION = "cede.dev/loans"
+FINALIZER = "cede.dev/hand-back"
+APP_LABEL = "cede.dev/app"
+DEFAULT_STATE_NAMESPACE = "cede-system"
+
+# Argo Rollouts' names, kept so that moving to cede and back restarts no pod.
+HASH_LABEL = "rollouts-pod-template-hash"
+PINNED_BY_ANNOTATION = "argo-rollouts.argoproj.io/managed-by-rollouts"
+ROLLOUT_KIND = ("argoproj.io", "Rollout")

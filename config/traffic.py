@@ -1,0 +1,92 @@
+"""What rollouts and routers say to each other. `Route` and `Traffic` are stored inside loans."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+
+from cede.config.manifest import ObjectKey
+
+# The values of the leaves that a rollout may change in one object, by identity, as plain JSON.
+Leaves = dict[str, Any]
+
+
+class Stored(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """A value that is written to the cluster as JSON. Fields may be added, with defaults."""
+
+
+class HeaderRoute(Stored, frozen=True):
+    name: str
+    match: tuple[dict[str, Any], ...]  # As in a Rollout's `setHeaderRoute` step.
+
+
+class MirrorRoute(Stored, frozen=True):
+    name: str
+    match: tuple[dict[str, Any], ...]  # As in a Rollout's `setMirrorRoute` step.
+    percentage: int = 100
+
+
+class Traffic(Stored, frozen=True):
+    """One rollout's traffic state. The default is a rollout at rest, with no pins."""
+
+    weight: int = 0  # The canary's part, out of `scale`, of what stable and canary hold together.
+    scale: int = 100
+    header_routes: tuple[HeaderRoute, ...] = ()
+    mirror_routes: tuple[MirrorRoute, ...] = ()
+    stable_hash: str | None = None
+    canary_hash: str | None = None
+
+
+class Route(Stored, frozen=True):
+    """One object that a rollout steers through, with all that its router needs to overlay it."""
+
+    router: str
+    key: ObjectKey  # Its name is empty where `selector` picks the objects.
+    # `split` carries weights and managed routes, `pin` carries hashes, `generated` is the rollout's own.
+    role: Literal["split", "pin", "generated"]
+    stable: str = ""  # The two backends, as the router names them: Services or subsets.
+    canary: str = ""
+    fields: tuple[tuple[str, ...], ...] = ()  # The whole values that hold the leaves: ("spec", "http").
+    managed: tuple[str, ...] = ()  # Names of the header and mirror routes, in order of precedence.
+    source: ObjectKey | None = None  # The object that a generated one is derived from.
+    selector: dict[str, Any] | None = None
+    options: dict[str, Any] = {}  # The router's own.
+
+
+@dataclass(frozen=True)
+class Routing:
+    """How one rollout reaches its users, whichever schema described it."""
+
+    namespace: str
+    rollout: str
+    stable_service: str = ""
+    canary_service: str = ""
+    routers: dict[str, Any] = field(default_factory=dict)  # Settings by router key or plugin name.
+    managed_routes: tuple[str, ...] = ()
+    scale: int = 100
+
+
+@dataclass(frozen=True)
+class Split:
+    """One weighted route as it stands, with the router's defaults filled in."""
+
+    name: str
+    weights: dict[str, int]  # Every destination, third parties included.
+    stable: str  # Keys of `weights`.
+    canary: str
+
+    def share(self, destination: str) -> float:
+        """The percentage of this route's requests that reach `destination`."""
+        total = sum(self.weights.values())
+        return 100 * self.weights.get(destination, 0) / total if total else 0.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The traffic state that an object really holds."""
+
+    splits: tuple[Split, ...] = ()
+    managed: tuple[str, ...] = ()  # The header and mirror routes that are present.
+    stable_hash: str | None = None
+    canary_hash: str | None = None
+    pending: str = ""  # Why the mesh has not accepted this version yet, where it reports that.

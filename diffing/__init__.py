@@ -1,0 +1,1 @@
+"""The three-way diff, as pure functions."""

@@ -1,0 +1,1 @@
+"""Overlays for each mesh, as pure functions."""
