@@ -1,0 +1,131 @@
+"""Flags that several commands share. Each decorator turns its flags into one argument."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cede.config.durations import parse_duration
+from cede.config.errors import ConfigError
+from cede.config.settings import Settings
+
+Command = Callable[..., Any]
+_Option = Callable[[Command], Command]
+
+
+class Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            seconds = parse_duration(value)
+        except ConfigError:
+            seconds = -1
+        if seconds < 0:
+            self.fail(f"{value!r} is not a duration such as 90s, 5m or 1h30m", param, ctx)
+        return seconds
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which apps a command is about."""
+
+    names: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    repo: str | None = None
+    path: str | None = None
+    revision: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+    recurse: bool = False
+
+
+def _gathered(argument: str, kind: type[Any], *options: _Option) -> _Option:
+    fields = [field.name for field in dataclasses.fields(kind)]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gather(**values: Any) -> Any:
+            given = {name: values.pop(name) for name in fields if name in values}
+            return command(**values, **{argument: kind(**given)})
+
+        decorated: Command = gather
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def _setting(flag: str, description: str, **details: Any) -> _Option:
+    """A flag that can also be set as CEDE_<FLAG>."""
+    variable = "CEDE_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(
+        flag, envvar=variable, show_envvar=True, show_default=True, help=description, **details
+    )
+
+
+# Gives the command `settings: Settings`.
+settings_options = _gathered(
+    "settings",
+    Settings,
+    click.option("--kubeconfig", type=click.Path(path_type=Path), help="As in kubectl."),
+    click.option("--context", help="As in kubectl; overrides an Application's destination."),
+    _setting("--state-namespace", "Where records and Leases live.", default=Settings.state_namespace),
+    _setting("--cache-dir", "Where Git repositories are cached.", type=click.Path(path_type=Path)),
+    _setting(
+        "--rollouts",
+        "Who runs rollouts: cede (drive), another controller (follow), or whoever shows itself (auto).",
+        type=click.Choice(["auto", "drive", "follow"]),
+        default=Settings.rollouts,
+    ),
+    _setting(
+        "--settle",
+        "Time for the mesh to take up a write before the next that depends on it.",
+        type=Duration(),
+        default=f"{Settings.settle:g}s",
+    ),
+    _setting(
+        "--concurrency",
+        "Requests in flight at once.",
+        type=click.IntRange(1, 64),
+        default=Settings.concurrency,
+    ),
+)
+
+# Gives the command `selection: Selection`.
+app_options = _gathered(
+    "selection",
+    Selection,
+    click.argument("names", nargs=-1, metavar="[APP]..."),
+    click.option(
+        "-f",
+        "--file",
+        "files",
+        multiple=True,
+        type=click.Path(path_type=Path, allow_dash=True),
+        help="A file or folder of Argo CD Applications. May be repeated.",
+    ),
+    click.option("--repo", metavar="URL", help="A Git URL or local path, as one app."),
+    click.option("--path", help="With --repo: the folder that holds the manifests.  [default: the root]"),
+    click.option("--revision", help="With --repo: a branch, tag, commit or version range.  [default: HEAD]"),
+    click.option("-n", "--namespace", help="With --repo: the namespace of objects that name none."),
+    click.option("--name", help="With --repo: the app's name.  [default: from the repo and path]"),
+    click.option("--recurse", is_flag=True, help="With --repo: read subfolders too."),
+)
+
+
+def output_option(*formats: str) -> _Option:
+    """Gives the command `output: str`; the first format is the default."""
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Choice(formats),
+        default=formats[0],
+        show_default=True,
+        help="The format.",
+    )

@@ -1,0 +1,118 @@
+"""Requests with retries: JSON in, bytes or a typed refusal out."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+
+from cede.agent.cluster.errors import Unreachable, is_transient, refusal
+from cede.config.secrets import scrub
+
+if TYPE_CHECKING:
+    from cede.agent.cluster.connection import Connection
+
+JSON = "application/json"
+APPLY = "application/apply-patch+yaml"
+
+_TIMEOUT = 60.0
+_BACKOFF = (0.1, 0.4, 1.5)
+_THROTTLED_TRIES = 10
+_LONGEST_RETRY_AFTER = 30.0
+# The server reads an apply as YAML, which refuses or folds these characters unless they are escaped.
+_UNSAFE_IN_YAML = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf|\xef\xbf[\xbe\xbf]")
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    subject: object  # What errors name.
+    query: Mapping[str, str] = field(default_factory=dict)
+    body: Any = None
+    content_type: str = JSON
+    accept: str = JSON
+
+    @property
+    def writes(self) -> bool:
+        return self.method != "GET" and "dryRun" not in self.query
+
+
+class Transport:
+    def __init__(self, connection: "Connection", headers: Mapping[str, str] | None = None) -> None:
+        self.connection = connection
+        self._headers = dict(headers or {})
+
+    def call(self, request: Request) -> bytes:
+        """Retries are safe because cede guards its writes: a repeat of one that landed is a conflict."""
+        backoff = list(_BACKOFF)
+        throttled = 0
+        while True:
+            try:
+                status, retry_after, data = self._once(request)
+            except Unreachable:
+                if not backoff:
+                    raise
+                time.sleep(backoff.pop(0))
+                continue
+            if status < 300:
+                return data
+            message = scrub(_message(data), request.body if isinstance(request.body, dict) else None)
+            if status == 429 and throttled < _THROTTLED_TRIES:
+                throttled += 1
+                time.sleep(retry_after)
+            elif is_transient(status, message) and backoff:
+                time.sleep(backoff.pop(0))
+            else:
+                raise refusal(status, message, request.subject)
+
+    def lines(self, request: Request, timeout: float) -> Iterator[bytes]:
+        """The lines of a streamed answer, as they arrive."""
+        response = self._send(request, timeout, {})
+        try:
+            if response.status >= 300:
+                raise refusal(response.status, _message(response.data), request.subject)
+            pending = b""
+            for chunk in response.stream(None):
+                *complete, pending = (pending + chunk).split(b"\n")
+                yield from complete
+        except urllib3.exceptions.HTTPError as error:
+            raise self.connection.unreachable(error) from None
+        finally:
+            response.close()
+
+    def _once(self, request: Request) -> tuple[int, float, bytes]:
+        response = self._send(request, _TIMEOUT, {"Accept-Encoding": "gzip"})
+        try:
+            data = response.data
+        except urllib3.exceptions.HTTPError as error:
+            raise self.connection.unreachable(error) from None
+        finally:
+            response.release_conn()
+        asked = response.headers.get("Retry-After", "")
+        return response.status, min(float(asked) if asked.isdigit() else 1.0, _LONGEST_RETRY_AFTER), data
+
+    def _send(self, request: Request, timeout: float, extra: dict[str, str]) -> urllib3.BaseHTTPResponse:
+        headers = {"Accept": request.accept, **self._headers, **extra}
+        body = request.body
+        if body is not None:
+            headers["Content-Type"] = request.content_type
+        if request.content_type == APPLY:
+            body = _UNSAFE_IN_YAML.sub(_escape, msgspec.json.encode(body))
+        target = f"{request.path}?{urlencode(request.query)}" if request.query else request.path
+        return self.connection.send(request.method, target, headers, body, timeout)
+
+
+def _escape(match: re.Match[bytes]) -> bytes:
+    return b"\\u%04x" % ord(match[0].decode())
+
+
+def _message(data: bytes) -> str:
+    try:
+        return str(msgspec.json.decode(data)["message"])
+    except (msgspec.DecodeError, KeyError, TypeError):
+        return " ".join(data[:200].decode(errors="replace").split())
