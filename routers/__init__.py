@@ -1,1 +1,16 @@
-"""Overlays for each mesh, as pure functions."""
+"""Overlays for each mesh, as pure functions. None of them changes its input."""
+
+from cede.routers.discovery import bind, routes_for, selects
+from cede.routers.operations import borrowed, check, check_features, overlay, read, restore
+
+__all__ = [
+    "bind",
+    "borrowed",
+    "check",
+    "check_features",
+    "overlay",
+    "read",
+    "restore",
+    "routes_for",
+    "selects",
+]

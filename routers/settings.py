@@ -1,0 +1,61 @@
+"""Parses the settings that a Rollout gives a router."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from cede.config.errors import RouteError, UnsupportedError
+from cede.config.traffic import Routing
+
+
+class Settings(msgspec.Struct, frozen=True, rename="camel"):
+    """Base of each router's settings."""
+
+
+def place_of(routing: Routing, router: str) -> str:
+    field = f"plugins[{router}]" if "/" in router else router
+    return f"Rollout {routing.namespace}/{routing.rollout}, trafficRouting.{field}"
+
+
+def parse(routing: Routing, router: str, shape: Any, *, strict: bool) -> Any:
+    given = _without_nulls(routing.routers[router] or {})
+    try:
+        parsed = msgspec.convert(given, shape)
+    except msgspec.ValidationError as error:
+        raise RouteError(str(error), where=place_of(routing, router), hint="Correct that setting.") from None
+    if strict and (unknown := list(_unknown_keys(given, msgspec.to_builtins(parsed)))):
+        raise UnsupportedError(
+            f"unknown setting {', '.join(unknown)}",
+            where=place_of(routing, router),
+            hint="Check its spelling, or remove it.",
+        )
+    return parsed
+
+
+def service_pair(routing: Routing, router: str) -> tuple[str, str]:
+    if not (routing.stable_service and routing.canary_service):
+        raise RouteError(
+            "this router needs two Services to split traffic between",
+            where=place_of(routing, router),
+            hint="Set stableService and canaryService under spec.strategy.canary.",
+        )
+    return routing.stable_service, routing.canary_service
+
+
+def _without_nulls(tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return {key: _without_nulls(value) for key, value in tree.items() if value is not None}
+    return [_without_nulls(item) for item in tree] if isinstance(tree, list) else tree
+
+
+def _unknown_keys(given: Any, understood: Any, prefix: str = "") -> Iterator[str]:
+    if isinstance(given, list):
+        for item, parsed in zip(given, understood, strict=False):
+            yield from _unknown_keys(item, parsed, prefix)
+    elif isinstance(given, dict):
+        for key, value in given.items():
+            if key in understood:
+                yield from _unknown_keys(value, understood[key], f"{prefix}{key}.")
+            else:
+                yield f"{prefix}{key}"
