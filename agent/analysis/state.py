@@ -1,0 +1,55 @@
+"""What is stored of an analysis run. It holds no secret, and its size is bounded."""
+
+from typing import Literal
+
+from cede.config.traffic import Stored
+
+FORMAT = 1
+
+Phase = Literal["Running", "Successful", "Failed", "Error", "Inconclusive"]
+
+
+class Measurement(Stored, frozen=True):
+    phase: Phase
+    at: float = 0.0  # When it ended.
+    value: str = ""
+    message: str = ""
+
+
+class MetricState(Stored, frozen=True):
+    name: str
+    provider: str
+    phase: Phase = "Running"
+    message: str = ""
+    dry_run: bool = False
+    successful: int = 0
+    failed: int = 0
+    inconclusive: int = 0
+    errors: int = 0
+    success_streak: int = 0
+    error_streak: int = 0
+    measurements: tuple[Measurement, ...] = ()  # The latest, oldest first.
+
+    @property
+    def counted(self) -> int:
+        """Errors do not use up a metric's count."""
+        return self.successful + self.failed + self.inconclusive
+
+    @property
+    def taken(self) -> int:
+        return self.counted + self.errors
+
+
+class Run(Stored, frozen=True):
+    format: int
+    id: str  # Tells a retry from the earlier run of the same name.
+    started_at: float
+    phase: Phase = "Running"
+    message: str = ""  # Why it ended as it did, or what is holding it up.
+    metrics: tuple[MetricState, ...] = ()
+    unresolved: int = 0  # How many times in a row its templates or Secrets could not be read.
+    retry_at: float = 0.0
+
+    @property
+    def finished(self) -> bool:
+        return self.phase != "Running"
