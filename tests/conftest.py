@@ -100,6 +100,15 @@ def repo(tmp_path):
     return GitRepo(tmp_path / "repo")
 
 
+@pytest.fixture
+def promises(sandbox, namespace, repo):
+    """Watches `namespace`, and fails the test if any stored version broke P1 to P4."""
+    from tests.support.promises import Promises
+
+    with Promises(sandbox.kubeconfig, namespace, repo) as watcher:
+        yield watcher
+
+
 @pytest.fixture(scope="session")
 def shared():
     return require_shared("corpus").parent
