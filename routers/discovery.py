@@ -52,11 +52,14 @@ def bind(routes: tuple[Route, ...] | list[Route], lookup: Lookup) -> tuple[Route
 
 
 def selects(route: Route, manifest: Manifest) -> bool:
-    """Whether `route` covers this object, by its key or by its selector."""
+    """Whether `route` covers this object, by its key or by its selector.
+
+    A selector passes over the objects in its option `named`, so that no object has two Routes.
+    """
     key = ObjectKey.of(manifest)
     if route.key.name or route.selector is None:
         return key == route.key
-    if key._replace(name="") != route.key:
+    if key._replace(name="") != route.key or key.name in route.options.get("named", ()):
         return False
     present = labels(manifest)
     wanted = route.selector.get("matchLabels") or {}

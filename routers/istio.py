@@ -59,13 +59,13 @@ class Istio(ManagingRouter):
             _refuse_ambiguity(route, section, own)
         super().validate(route, lanes)
 
-    def header_route(self, route: Route, parent: Lane, step: HeaderRoute) -> Node | None:
+    def header_route(self, route: Route, parent: Lane, lanes: list[Lane], step: HeaderRoute) -> Node | None:
         return istio_matches.header_route(route, parent, step)
 
-    def mirror_route(self, route: Route, parent: Lane, step: MirrorRoute) -> Node | None:
+    def mirror_route(self, route: Route, parent: Lane, lanes: list[Lane], step: MirrorRoute) -> Node | None:
         return istio_matches.mirror_route(route, parent, step)
 
-    def mirror_target(self, lane: Lane, parent: Lane) -> str | None:
+    def mirror_target(self, route: Route, lane: Lane, parent: Lane) -> str | None:
         mirrors = [lane.node.get("mirror"), *(x.get("destination") for x in nodes(lane.node, "mirrors"))]
         return next((name for name, x in parent.backends if x.get("destination") == mirrors[-1]), None)
 
@@ -162,10 +162,11 @@ def _named(route: Route, section: str, lanes: list[Lane]) -> Iterator[Lane]:
     described = [lane.name if section == "http" else _selector_of(lane) for lane in lanes]
     for wanted in route.options.get("routes" if section == "http" else section, ()):
         if wanted not in described:
+            present = ", ".join(str(each) for each in described if each) or "none"
             raise RouteError(
                 f"there is no route {wanted!r}",
                 where=f"{route.key}, spec.{section}",
-                hint=f"Correct the Rollout. Routes: {', '.join(map(str, filter(None, described))) or 'none'}.",
+                hint=f"Correct the Rollout. Routes: {present}.",
             )
         yield from (lane for lane, each in zip(lanes, described, strict=True) if each == wanted)
 

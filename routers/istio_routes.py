@@ -15,7 +15,7 @@ from cede.config.errors import RouteError
 from cede.config.manifest import ObjectKey
 from cede.config.traffic import Route, Routing
 from cede.routers.pins import subset_route
-from cede.routers.settings import Settings, place_of, service_pair
+from cede.routers.settings import Name, Settings, place_of, service_pair
 
 KEY = "istio"
 GROUP = "networking.istio.io"
@@ -28,14 +28,14 @@ class PortSelector(Settings, frozen=True):
 
 
 class VirtualService(Settings, frozen=True):
-    name: str
+    name: Name
     routes: list[str] = msgspec.field(default_factory=list)
     tls_routes: tuple[PortSelector, ...] = ()
     tcp_routes: tuple[PortSelector, ...] = ()
 
 
 class DestinationRule(Settings, frozen=True):
-    name: str
+    name: Name
     stable_subset_name: str
     canary_subset_name: str
     additional_subset_names: tuple[str, ...] = ()  # Needs no action: all other destinations are kept.

@@ -30,15 +30,15 @@ class ManagingRouter(WeightedRouter):
         """Every list of backends in the object, managed routes included."""
 
     @abstractmethod
-    def header_route(self, route: Route, parent: Lane, step: HeaderRoute) -> Node | None:
-        """The derived route, or None where the step matches nothing that `parent` does."""
+    def header_route(self, route: Route, parent: Lane, lanes: list[Lane], step: HeaderRoute) -> Node | None:
+        """The derived route, or None where the step matches nothing that `parent`, one of `lanes`, gets."""
 
     @abstractmethod
-    def mirror_route(self, route: Route, parent: Lane, step: MirrorRoute) -> Node | None:
+    def mirror_route(self, route: Route, parent: Lane, lanes: list[Lane], step: MirrorRoute) -> Node | None:
         """Likewise for a mirror."""
 
     @abstractmethod
-    def mirror_target(self, lane: Lane, parent: Lane) -> str | None:
+    def mirror_target(self, route: Route, lane: Lane, parent: Lane) -> str | None:
         """The backend of `parent` that `lane` mirrors to, if any."""
 
     def lanes(self, route: Route, manifest: Manifest) -> list[Lane]:
@@ -55,9 +55,10 @@ class ManagingRouter(WeightedRouter):
         manifest = super().overlay(route, manifest, traffic)
         steps = _in_order(route, traffic)
         self._remove(route, manifest, [step.name for step in steps])
-        parents = [x for x in self.steered(route, self.lanes(route, manifest)) if self._can_parent(x)]
+        lanes = self.lanes(route, manifest)
+        parents = [lane for lane in self.steered(route, lanes) if self._can_parent(lane)]
         for step in steps if parents else ():
-            bodies = [(parent, body) for parent in parents if (body := self._derive(route, parent, step))]
+            bodies = [(x, body) for x in parents if (body := self._derive(route, x, lanes, step))]
             if not bodies:
                 raise RouteError(
                     f"the step for {step.name!r} matches no request that the rollout's routes match",
@@ -124,10 +125,12 @@ class ManagingRouter(WeightedRouter):
     def _is_managed(self, route: Route, lane: Lane) -> bool:
         return self._can_parent(lane) and _owner(route, lane.node) is not None
 
-    def _derive(self, route: Route, parent: Lane, step: HeaderRoute | MirrorRoute) -> Node | None:
+    def _derive(
+        self, route: Route, parent: Lane, lanes: list[Lane], step: HeaderRoute | MirrorRoute
+    ) -> Node | None:
         if isinstance(step, HeaderRoute):
-            return self.header_route(route, parent, step)
-        return self.mirror_route(route, parent, step)
+            return self.header_route(route, parent, lanes, step)
+        return self.mirror_route(route, parent, lanes, step)
 
     def _remove(self, route: Route, manifest: Manifest, names: list[str]) -> None:
         rules = dig(manifest, "spec", self.section)
@@ -153,7 +156,7 @@ class ManagingRouter(WeightedRouter):
         if len(parent.names) < _TWO_PAIRS or not parent.holds_pair(route) or not self._can_parent(parent):
             return guests
         for lane in reversed(lanes[: lanes.index(parent)]):
-            target = self.mirror_target(lane, parent) if lane.names == parent.names else None
+            target = self.mirror_target(route, lane, parent) if lane.names == parent.names else None
             if len(lane.names) == 1 and self._narrows_by_header(lane, parent):
                 target = lane.names[0]
             if not lane.name or target not in parent.names or target in (None, route.stable, route.canary):

@@ -3,7 +3,8 @@
 from functools import cache
 
 from cede.config.errors import UnsupportedError
-from cede.routers import istio_routes
+from cede.routers import gateway_routes, istio_routes, nginx, openshift, smi, traefik
+from cede.routers.gateway import GatewayApi
 from cede.routers.istio import Istio
 from cede.routers.pins import SERVICE, SUBSETS, ServicePins, SubsetPins
 from cede.routers.protocol import Overlay, Router
@@ -12,6 +13,11 @@ ENTRY_POINT_GROUP = "cede.routers"
 
 BUILT_IN: dict[str, Router] = {
     istio_routes.KEY: Istio(),
+    gateway_routes.KEY: GatewayApi(),
+    openshift.KEY: openshift.OpenShift(),
+    smi.KEY: smi.Smi(),
+    traefik.KEY: traefik.Traefik(),
+    nginx.KEY: nginx.Nginx(),
 }
 _PINS: dict[str, Overlay] = {SERVICE: ServicePins(), SUBSETS: SubsetPins()}
 

@@ -1,12 +1,14 @@
 """Parses the settings that a Rollout gives a router."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from cede.config.errors import RouteError, UnsupportedError
 from cede.config.traffic import Routing
+
+Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class Settings(msgspec.Struct, frozen=True, rename="camel"):
