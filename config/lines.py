@@ -71,7 +71,7 @@ class _Outliner:
             raise ValueError("too deep")
         outline = _Outline(event.start_mark.line + self.first_line)
         if type(event) is yaml.AliasEvent:
-            return _Outline(outline.line, self.anchors.get(event.anchor, outline).children)
+            return _Outline(outline.line, self.anchors.get(event.anchor or "", outline).children)
         if type(event) is yaml.MappingStartEvent:
             while type(key := self.next_event()) is not yaml.MappingEndEvent:
                 self._add_entry(outline, key, depth + 1)

@@ -1,0 +1,164 @@
+"""Charts from Helm repositories and OCI registries, downloaded by `helm pull`."""
+
+import io
+import os
+import re
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cede.agent.sources import versions
+from cede.agent.sources.complaints import useful_line
+from cede.agent.sources.credentials import listed_host, secret_setting
+from cede.agent.sources.fetching import SharedFetch
+from cede.agent.sources.processes import Supervisor
+from cede.agent.sources.snapshot import Entry, Kind, Listing, Store
+from cede.agent.sources.storage import FileCache
+from cede.agent.sources.tools import Tool, tool_environment
+from cede.agent.sources.urls import Remote, display_url
+from cede.config.errors import SourceError
+
+_CACHE_LIMIT = 512 << 20
+_UNPACKED_LIMIT = 100 << 20  # Helm's own.
+_CHART_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")
+_ALIAS = "cede-source"
+
+
+class ChartArchive(Store):
+    """A packed chart, as a repository whose root is the chart's folder."""
+
+    def __init__(self, archive: bytes, where: str) -> None:
+        self._files: dict[str, bytes] = {}
+        size = 0
+        try:
+            with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as tar:
+                for member in tar:
+                    if (size := size + member.size + tarfile.BLOCKSIZE) > _UNPACKED_LIMIT:
+                        raise SourceError(
+                            f"the chart unpacks to over {_UNPACKED_LIMIT >> 20} MiB", where=where
+                        )
+                    if member.isfile() and (file := tar.extractfile(member)):
+                        self._files[member.name.partition("/")[2]] = file.read()
+                    elif not member.isdir():
+                        raise SourceError(f"the chart holds a link or a device, {member.name!r}", where=where)
+        except (tarfile.TarError, EOFError, zlib.error, OSError):
+            raise SourceError("the chart's archive is damaged", where=where) from None
+        self.listing = Listing(dict.fromkeys(self._files, Entry(Kind.FILE)))
+
+    def read(self, path: str, entry: Entry) -> bytes:
+        return self._files[path]
+
+    def submodule(self, path: str, entry: Entry) -> Store:
+        raise AssertionError("a chart's listing has no submodules")
+
+
+class Charts:
+    def __init__(self, folder: Path, supervisor: Supervisor, clock: Callable[[], float]) -> None:
+        self._archives = FileCache(folder, _CACHE_LIMIT)
+        self._supervisor = supervisor
+        self._clock = clock
+        self._fetches: dict[tuple[str, str, str], SharedFetch[str]] = {}
+
+    def version(self, url: str, chart: str, wanted: str, fetched_after: float | None) -> str:
+        if versions.is_version(wanted) and self._archives.get(_key(url, chart, wanted)):
+            return wanted
+        shared = self._fetches.setdefault((url, chart, wanted), SharedFetch(self._clock))
+        return shared.get(lambda: self._pull(url, chart, wanted)[0], fetched_after)
+
+    def open(self, url: str, chart: str, version: str) -> Store:
+        archive = self._archives.get(_key(url, chart, version)) or self._pull(url, chart, version)[1]
+        return ChartArchive(archive, chart_label(url, chart))
+
+    def _pull(self, url: str, chart: str, wanted: str) -> tuple[str, bytes]:
+        where = chart_label(url, chart)
+        if not _CHART_NAME.fullmatch(chart):
+            raise SourceError(f"{chart!r} is not a chart's name", where=display_url(url))
+        helm = Tool.find("helm", self._supervisor, where)
+        with tempfile.TemporaryDirectory(prefix="cede-chart-") as folder:
+            scratch = Path(folder)
+            environment, secrets = tool_environment(scratch), list[str]()
+
+            def run(*arguments: str) -> None:
+                outcome = helm.run(arguments, scratch, environment)
+                helm.output(outcome, lambda text: _explain(text, outcome.output, secrets))
+
+            if "://" in url and not url.startswith("oci://"):
+                secrets += register_repositories(scratch, {_ALIAS: url}, trusted=True)
+                run("repo", "update")
+                reference = f"{_ALIAS}/{chart}"
+            else:
+                reference = _registry_reference(url, chart)
+            run("pull", f"--version={'' if wanted == 'HEAD' else wanted}", "--", reference)
+            (file,) = scratch.glob("*.tgz")
+            archive = file.read_bytes()
+        version = _version_of(ChartArchive(archive, where), where)
+        self._archives.put(_key(url, chart, version), archive)
+        return version, archive
+
+
+def chart_label(url: str, chart: str) -> str:
+    return f"{display_url(url if '://' in url else f'oci://{url}').rstrip('/')}/{chart}"
+
+
+def register_repositories(scratch: Path, urls: Mapping[str, str], *, trusted: bool) -> list[str]:
+    """Write Helm's list of repositories, which keeps logins off the command line. Returns the passwords."""
+    entries: list[dict[str, Any]] = []
+    for name, url in urls.items():
+        remote = _with_login(Remote.parse(url), trusted=trusted)
+        if remote.scheme not in ("http", "https"):
+            raise SourceError("a Helm repository must be https://, http:// or oci://", where=remote)
+        entries.append(
+            {"name": name, "url": remote.url, "username": remote.username, "password": remote.password}
+        )
+    file = Path(tool_environment(scratch)["HELM_CONFIG_HOME"], "repositories.yaml")
+    file.parent.mkdir(exist_ok=True)
+    file.write_bytes(msgspec.json.encode({"repositories": entries}))
+    return [entry["password"] for entry in entries]
+
+
+def _with_login(remote: Remote, *, trusted: bool) -> Remote:
+    listed = listed_host(remote, "CEDE_HELM_PASSWORD_HOSTS")
+    if remote.password or remote.scheme != "https" or not (trusted if listed is None else listed):
+        return remote
+    username = remote.username or os.environ.get("CEDE_HELM_USERNAME", "")
+    return replace(remote, username=username, password=secret_setting("CEDE_HELM_PASSWORD"))
+
+
+def _registry_reference(url: str, chart: str) -> str:
+    if "@" in url:
+        hint = "Run `helm registry login`, and name the file that it writes in HELM_REGISTRY_CONFIG."
+        raise SourceError("a registry's URL cannot hold a login", where=chart_label(url, chart), hint=hint)
+    return chart_label(url, chart)
+
+
+def _explain(complaint: str, output: bytes, secrets: list[str]) -> str:
+    line = useful_line(unreached_repository(output) or complaint, {f" in {_ALIAS} index": ""}, secrets)
+    return line.replace(" (try 'helm repo update'):", "")
+
+
+def unreached_repository(output: bytes) -> str:
+    """Why Helm could not read a repository's index, which it says on standard output."""
+    reason = re.search(r"Unable to get an update .*\n\s*(.*)", output.decode(errors="replace"))
+    return reason[1] if reason else ""
+
+
+def _version_of(chart: ChartArchive, where: str) -> str:
+    entry = chart.listing.folders[""].get("Chart.yaml")
+    text = (
+        chart.read("Chart.yaml", entry).decode(errors="replace") if entry and entry.kind is Kind.FILE else ""
+    )
+    # As text, because YAML would read the version 1.10 as the number 1.1.
+    found = re.search(r"""^version:\s*["']?([\w.+-]+)""", text, re.MULTILINE)
+    if not found:
+        raise SourceError("the chart has no Chart.yaml with a version", where=where)
+    return found[1]
+
+
+def _key(url: str, chart: str, version: str) -> str:
+    return f"{url}\0{chart}\0{version}"

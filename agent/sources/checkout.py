@@ -1,0 +1,66 @@
+"""Writes out the part of a snapshot that Helm or Kustomize needs, and nothing else."""
+
+import os
+import posixpath
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cede.agent.sources.snapshot import Found, Kind, Snapshot
+
+
+class Checkout:
+    def __init__(self, snapshot: Snapshot, scratch: Path) -> None:
+        self.snapshot = snapshot
+        self.scratch = scratch
+        self.root = scratch / "repository"
+        self._written: set[str] = set()
+
+    def add(self, found: Found) -> Path:
+        """Write a file or a whole folder, with all that its links point to."""
+        for link in found.links:
+            self._add_link(link)
+        target = self.root / found.path
+        if found.entry.kind is Kind.LINK:
+            self._add_link(found.path)
+        elif self._claim(found.path):
+            if found.is_folder:
+                target.mkdir(exist_ok=True)
+                for child in self.snapshot.children(found.path):
+                    self.add(child)
+            else:
+                self._write(target, found)
+        return target
+
+    def stash(self, data: bytes) -> Path:
+        """A file outside the repository, for values that must stay off the command line."""
+        handle, name = tempfile.mkstemp(dir=self.scratch, prefix="values-")
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+        return Path(name)
+
+    def _write(self, target: Path, file: Found) -> None:
+        with target.open("xb") as output:
+            output.write(self.snapshot.read(file))
+        if file.entry.executable:
+            target.chmod(0o700)
+
+    def _add_link(self, path: str) -> None:
+        if self._claim(path) and (found := self.snapshot.find(path)):
+            # Straight to the resolved target: the system must not get to follow the repository's own text.
+            (self.root / path).symlink_to(posixpath.relpath(f"/{found.path}", f"/{posixpath.dirname(path)}"))
+            self.add(found)
+
+    def _claim(self, path: str) -> bool:
+        if path in self._written:
+            return False
+        self._written.add(path)
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        return True
+
+
+@contextmanager
+def temporary_checkout(snapshot: Snapshot) -> Iterator[Checkout]:
+    with tempfile.TemporaryDirectory(prefix="cede-render-", ignore_cleanup_errors=True) as scratch:
+        yield Checkout(snapshot, Path(scratch).resolve())

@@ -1,0 +1,103 @@
+"""Lets many apps share one fetch, and words the failure of a fetch."""
+
+import copy
+import re
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from cede.agent.sources.urls import Remote, display_url
+from cede.config.errors import CedeError, SourceError
+
+_Result = TypeVar("_Result")
+
+_LOGIN_HINT = "Set CEDE_GIT_TOKEN (and CEDE_GIT_USERNAME), or set up a Git credential helper."
+_REMOTE_FAULTS = (
+    (
+        r"Host key verification failed",
+        "the server's SSH host key is unknown or has changed",
+        "Verify the key, and add it to known_hosts or to the file that CEDE_GIT_KNOWN_HOSTS_FILE names.",
+    ),
+    (
+        r"UNPROTECTED PRIVATE KEY",
+        "SSH will not use a key file that other users can read",
+        "Give the file mode 0400.",
+    ),
+    (
+        r"Permission denied \(",
+        "the server refused the SSH key",
+        "Set CEDE_GIT_SSH_KEY_FILE, or add the key to ssh-agent.",
+    ),
+    (r"could not read (Username|Password)", "the repository needs a login, or does not exist", _LOGIN_HINT),
+    (r"Authentication failed|error: 40[13]", "the server refused the credentials", _LOGIN_HINT),
+    (
+        r"certificate",
+        "the server's TLS certificate is not trusted",
+        "If a private authority issued it, name that authority's file in GIT_SSL_CAINFO.",
+    ),
+    (
+        r"not appear to be a git repository|repository .*not found|is this a git repository",
+        "there is no Git repository here",
+        "Check the URL. It must name the repository's root; a folder inside it goes in the path.",
+    ),
+    (r"Could not resolve host", "the host name does not resolve", "Check the URL and your DNS."),
+    (
+        r"Failed to connect|Connection (refused|timed out)|unable to connect|Network is unreachable",
+        "cannot connect to the server",
+        "Check the URL and your network.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class _Attempt(Generic[_Result]):
+    began: float
+    outcome: _Result | CedeError
+
+
+class SharedFetch(Generic[_Result]):
+    """Remembers the last fetch, failed or not, for every caller to whom it is recent enough."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._last: _Attempt[_Result] | None = None
+
+    def get(self, fetch: Callable[[], _Result], fetched_after: float | None) -> _Result:
+        last = self._recent(fetched_after)  # Before the lock, so as not to wait for a newer fetch.
+        if last is None:
+            with self._lock:
+                last = self._last = self._recent(fetched_after) or self._attempt(fetch)
+        if isinstance(last.outcome, CedeError):
+            raise copy.copy(last.outcome)  # Raising one instance again and again would grow its traceback.
+        return last.outcome
+
+    def _recent(self, fetched_after: float | None) -> _Attempt[_Result] | None:
+        last = self._last
+        return last if last and fetched_after is not None and last.began >= fetched_after else None
+
+    def _attempt(self, fetch: Callable[[], _Result]) -> _Attempt[_Result]:
+        began = self._clock()
+        try:
+            return _Attempt(began, fetch())
+        except CedeError as error:
+            return _Attempt(began, copy.copy(error))
+
+
+def remote_fault(complaint: str, remote: Remote) -> SourceError | None:
+    """The error for a failure that is clearly not the cache's."""
+    unquoted = re.sub(r"'[^'\n]*'", "''", complaint)  # URLs and ref names must not match a pattern.
+    for pattern, what, hint in _REMOTE_FAULTS:
+        if re.search(pattern, unquoted, re.IGNORECASE):
+            return SourceError(what, where=remote, hint=hint)
+    return None
+
+
+def fetch_error(complaint: str, remote: Remote, secrets: Iterable[str]) -> SourceError:
+    lines = complaint.strip().splitlines() or ["no reason given"]
+    line = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[-1])
+    for secret in secrets:
+        line = line.replace(secret, "***")
+    reason = "".join(filter(str.isprintable, display_url(line.removeprefix("fatal: "))))
+    return remote_fault(complaint, remote) or SourceError(f"cannot fetch: {reason[:300]}", where=remote)

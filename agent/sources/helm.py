@@ -1,0 +1,107 @@
+"""`helm template` in a private checkout. No release is stored, and the cluster is never asked."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from cede.agent.sources.charts import register_repositories, unreached_repository
+from cede.agent.sources.checkout import Checkout, temporary_checkout
+from cede.agent.sources.complaints import secret_values_below, useful_line, values_in
+from cede.agent.sources.helm_values import Values
+from cede.agent.sources.job import Job, read_generated
+from cede.agent.sources.kustomizations import values_at
+from cede.agent.sources.processes import Outcome
+from cede.agent.sources.snapshot import Found
+from cede.agent.sources.tools import Tool, tool_environment
+from cede.config.errors import SourceError
+from cede.config.reading import Parsed, read_yaml
+from cede.config.source import Helm
+
+_DEPENDENCY_FILES = ("Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock")
+_MISSING_DEPENDENCY = re.compile(r"found in \S+, but missing in charts/ directory")
+_TEMPLATE_HEADING = re.compile(rb"^---\n# Source: [^/\n]*/(.*)\n", re.MULTILINE)
+
+
+def render_helm(job: Job) -> Parsed:
+    options = job.source.helm or Helm()
+    if job.snapshot.find("Chart.yaml", job.folder.path) is None:
+        hint = "Correct the path, or remove the `helm` block."
+        raise SourceError("there is no Chart.yaml here", where=job.where, hint=hint)
+    helm = Tool.find("helm", job.supervisor, job.where)
+    with temporary_checkout(job.snapshot) as checkout:
+        repositories = sorted(set(_add_chart(checkout, job.folder, set())))
+        values = Values(job, options, checkout)
+        passwords: list[str] = []
+
+        def run(*arguments: str) -> Outcome:
+            return helm.run(arguments, checkout.root / job.folder.path, tool_environment(checkout.scratch))
+
+        def output(outcome: Outcome) -> bytes:
+            def explain(complaint: str) -> str:
+                secrets = [*passwords, *values.secrets(), *_chart_secrets(job, checkout)]
+                renames = {**values.names, f"{checkout.root}/": "", str(checkout.root): "."}
+                return useful_line(unreached_repository(outcome.output) or complaint, renames, secrets)
+
+            return helm.output(outcome, explain)
+
+        # The name goes last and not in --name-template, whose functions can read the environment.
+        name = options.release_name or job.app.name
+        template = ["template", *_options(job, options), *values.arguments, "--", name, "."]
+        outcome = run(*template)
+        if not outcome.ok and _MISSING_DEPENDENCY.search(outcome.complaint):
+            named = {f"dependency-{number}": url for number, url in enumerate(repositories)}
+            passwords += register_repositories(checkout.scratch, named, trusted=False)
+            output(run("dependency", "build", "."))
+            outcome = run(*template)
+        return _by_template(output(outcome), job)
+
+
+def _options(job: Job, options: Helm) -> Iterator[str]:
+    yield f"--namespace={options.namespace or job.app.destination.namespace or 'default'}"
+    cluster = job.cluster(options.kube_version, options.api_versions)
+    if cluster.kube_version:
+        yield f"--kube-version={cluster.kube_version}"
+    yield from (f"--api-versions={version}" for version in cluster.api_versions)
+    switches = {
+        "--include-crds": not options.skip_crds,
+        "--skip-tests": options.skip_tests,
+        "--skip-schema-validation": options.skip_schema_validation,
+    }
+    yield from (switch for switch, on in switches.items() if on)
+
+
+def _add_chart(checkout: Checkout, chart: Found, seen: set[str]) -> Iterator[str]:
+    """Check out a chart and the local charts that it depends on. Yields the Helm repositories it names."""
+    checkout.add(chart)
+    seen.add(chart.path)
+    for name in _DEPENDENCY_FILES:
+        file = posixpath.join(chart.path, name)
+        settings = read_yaml(checkout.snapshot.read_path(file) or b"", file)
+        for url in map(str, values_at(settings, "dependencies.repository")):
+            if url.startswith(("http://", "https://")):
+                yield url
+            elif url.startswith("file://"):
+                # Helm drops `..` as text, before it follows any link.
+                path = posixpath.normpath(posixpath.join(chart.path, url.removeprefix("file://")))
+                local = checkout.snapshot.find(path)
+                if local and local.is_folder:
+                    checkout.add(local)
+                    if local.path not in seen:
+                        yield from _add_chart(checkout, local, seen)
+
+
+def _chart_secrets(job: Job, checkout: Checkout) -> Iterator[str]:
+    defaults = job.snapshot.read_path("values.yaml", job.folder.path) or b""
+    yield from values_in(defaults.decode(errors="replace"))
+    yield from secret_values_below(checkout.root)
+
+
+def _by_template(output: bytes, job: Job) -> Parsed:
+    result = Parsed([], [])
+    pieces = [b"Chart.yaml", *_TEMPLATE_HEADING.split(output)]
+    for template, text in zip(pieces[::2], pieces[1::2], strict=True):
+        home = job.source.chart or job.folder.path
+        parsed = read_generated(text, posixpath.join(home, template.decode(errors="replace")))
+        result.documents.extend(parsed.documents)
+        result.warnings.extend(parsed.warnings)
+    return result

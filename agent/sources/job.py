@@ -1,0 +1,70 @@
+"""What Helm and Kustomize are told about the source that they render."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from cede.agent.sources.processes import Supervisor
+from cede.agent.sources.snapshot import Found, Snapshot
+from cede.agent.sources.urls import display_url
+from cede.config.application import Application, Source
+from cede.config.manifest import Document, Origin
+from cede.config.reading import Parsed, read_manifests
+
+_VARIABLE = re.compile(r"\$(?:(\$)|\{([^}]*)\}|(\w+))", re.ASCII)
+_RELEASE = re.compile(r"v?\d+\.\d+(\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a chart may ask about the destination cluster."""
+
+    kube_version: str
+    api_versions: tuple[str, ...]  # Such as `apps/v1` and `apps/v1/Deployment`.
+
+
+@dataclass(frozen=True)
+class Job:
+    app: Application
+    source: Source
+    revision: str
+    snapshot: Snapshot
+    folder: Found
+    refs: Mapping[str, Snapshot]
+    capabilities: Callable[[], Capabilities] | None
+    supervisor: Supervisor
+
+    @property
+    def where(self) -> str:
+        return self.folder.path or self.snapshot.label
+
+    def substitute(self, text: str) -> str:
+        """Expand Argo CD's build variables. cede's own environment is never consulted."""
+        variables = {
+            "ARGOCD_APP_NAME": self.app.name,
+            "ARGOCD_APP_NAMESPACE": self.app.destination.namespace,
+            "ARGOCD_APP_PROJECT_NAME": self.app.project,
+            "ARGOCD_APP_REVISION": self.revision,
+            "ARGOCD_APP_REVISION_SHORT": self.revision[:7],
+            "ARGOCD_APP_REVISION_SHORT_8": self.revision[:8],
+            "ARGOCD_APP_SOURCE_PATH": self.source.path,
+            "ARGOCD_APP_SOURCE_REPO_URL": display_url(self.source.repo_url),
+            "ARGOCD_APP_SOURCE_TARGET_REVISION": self.source.target_revision,
+        }
+        return _VARIABLE.sub(lambda found: found[1] or variables.get(found[2] or found[3], ""), text)
+
+    def cluster(self, kube_version: str, api_versions: tuple[str, ...]) -> Capabilities:
+        """The given version and APIs, with the cluster's in place of those that are empty."""
+        if self.capabilities and not (kube_version and api_versions):
+            actual = self.capabilities()
+            # A vendor's suffix, as in v1.30.2-eks-1, reads as a pre-release and fails charts' constraints.
+            release = _RELEASE.match(actual.kube_version)
+            kube_version = kube_version or (release[0] if release else "")
+            api_versions = api_versions or tuple(actual.api_versions)
+        return Capabilities(kube_version, api_versions)
+
+
+def read_generated(output: bytes, file: str) -> Parsed:
+    """A tool's output, credited to the file that it came from. Its lines are not that file's."""
+    parsed = read_manifests(output, f"{file} (as rendered)")
+    return replace(parsed, documents=[Document(each.manifest, Origin(file)) for each in parsed.documents])

@@ -1,0 +1,201 @@
+"""A bare copy of one remote repository in the cache."""
+
+import os
+import re
+import shutil
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cede.agent.sources import storage
+from cede.agent.sources.credentials import Access, http_access, ssh_command
+from cede.agent.sources.fetching import SharedFetch, fetch_error, remote_fault
+from cede.agent.sources.gitcmd import run_git
+from cede.agent.sources.objects import ObjectReader
+from cede.agent.sources.processes import Outcome, Supervisor
+from cede.agent.sources.snapshot import Entry, Kind, Listing
+from cede.agent.sources.urls import Remote
+from cede.config.errors import SourceError
+
+Refs = dict[str, str]
+
+HEAD = "refs/cede/HEAD"
+# As a pattern, HEAD may be missing, as it is where the default branch was never pushed.
+_USUAL_REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", f"+HEAD*:{HEAD}*")
+_ABSENT = re.compile(r"find remote ref|not our ref|unadvertised object|no such remote ref")
+_KINDS = {"120000": Kind.LINK, "160000": Kind.SUBMODULE}
+_KEPT_LISTINGS = 4
+_KEPT_FETCHES = 1024
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    author: str
+    subject: str
+    time: float
+
+
+class DamagedCacheError(SourceError):
+    def __init__(self, mirror: "Mirror") -> None:
+        super().__init__(
+            "the cached copy of the repository is damaged, and fetching it again did not help",
+            where=mirror.remote,
+            hint=f"Check the disk that holds {mirror.git_dir}.",
+        )
+        self.mirror = mirror
+        self.generation = mirror.generation
+
+
+class Mirror:
+    def __init__(
+        self,
+        remote: Remote,
+        folder: Path,
+        supervisor: Supervisor,
+        clock: Callable[[], float],
+        *,
+        trusted: bool,
+    ) -> None:
+        self.remote = remote
+        self.trusted = trusted
+        self.git_dir = folder / f"{storage.file_name(remote.url)}.git"
+        self.generation = 0
+        self._supervisor = supervisor
+        self._clock = clock
+        self._objects = ObjectReader(self.git_dir, str(remote))
+        self._usual: SharedFetch[Refs] = SharedFetch(clock)
+        self._others: dict[str, SharedFetch[str | None]] = {}
+        self._listings: dict[str, Listing] = {}
+        self._listing_lock = threading.Lock()
+        self._repair_lock = threading.Lock()
+
+    def refs(self, fetched_after: float | None) -> Refs:
+        """The remote's branches, tags and HEAD."""
+        return self._usual.get(lambda: self._fetch(_USUAL_REFS), fetched_after)
+
+    def other(self, name: str, fetched_after: float | None) -> str | None:
+        """Fetch a ref or commit that no branch or tag reaches. None if the remote has no such thing."""
+        if len(self._others) > _KEPT_FETCHES:
+            self._others = {}
+        local = f"refs/cede/other/{storage.file_name(name)}"
+        shared = self._others.setdefault(name, SharedFetch(self._clock))
+        return shared.get(lambda: self._fetch([f"+{name}:{local}"]).get(local), fetched_after)
+
+    def commit(self, sha: str) -> Commit | None:
+        """The cached commit that a hash, a tag object or a unique abbreviation stands for."""
+        found = self._objects.read(f"{sha}^{{commit}}") if self.git_dir.exists() else None
+        if found is None:
+            return None
+        header, _, message = found.data.decode(errors="replace").partition("\n\n")
+        author = re.search(r"^author (.*?) ?<", header, re.MULTILINE)
+        committed = re.search(r"^committer .*> (\d+)", header, re.MULTILINE)
+        subject = message.strip().partition("\n")[0]
+        return Commit(found.id, author[1] if author else "", subject, float(committed[1]) if committed else 0)
+
+    def blob(self, sha: str) -> bytes:
+        found = self._objects.read(sha)
+        if found is None:
+            raise DamagedCacheError(self)
+        return found.data
+
+    def listing(self, sha: str) -> Listing:
+        with self._listing_lock:
+            listing = self._listings.pop(sha, None) or self._list(sha)
+            self._listings[sha] = listing
+            if len(self._listings) > _KEPT_LISTINGS:
+                del self._listings[next(iter(self._listings))]
+            return listing
+
+    def submodule_url(self, sha: str, path: str) -> str | None:
+        output = self._git("config", "--no-includes", "--null", "--list", f"--blob={sha}:.gitmodules").output
+        settings = dict(os.fsdecode(item).partition("\n")[::2] for item in output.split(b"\0"))
+        names = (
+            key.removesuffix(".path") for key in settings if key.endswith(".path") and settings[key] == path
+        )
+        return settings.get(f"{next(names, '')}.url")
+
+    def repair(self, generation: int) -> None:
+        """Start afresh, unless another thread has done so since the damage was seen."""
+        with self._repair_lock:
+            if generation == self.generation:
+                with storage.locked(self._lock_file(), str(self.remote)):
+                    self._replace(_USUAL_REFS, self._access())
+                self._usual, self._others = SharedFetch(self._clock), {}
+
+    def release(self) -> None:
+        """Free the process and the memory. The mirror stays usable."""
+        self._objects.close()
+        with self._listing_lock:
+            self._listings.clear()
+
+    def _list(self, sha: str) -> Listing:
+        outcome = self._git("ls-tree", "-r", "-z", "--full-tree", sha)
+        if not outcome.ok:
+            raise DamagedCacheError(self)
+        entries = {}
+        for row in os.fsdecode(outcome.output).split("\0")[:-1]:
+            details, _, path = row.partition("\t")
+            mode, _, blob = details.split()
+            entries[path] = Entry(_KINDS.get(mode, Kind.FILE), blob, executable=mode == "100755")
+        return Listing(entries)
+
+    def _fetch(self, refspecs: Sequence[str]) -> Refs:
+        access = self._access()
+        with storage.locked(self._lock_file(), str(self.remote)):
+            if self.git_dir.exists():
+                outcome = self._fetch_into(self.git_dir, refspecs, access)
+                if outcome.ok and (refs := self._read_refs()) is not None:
+                    return refs
+                if refspecs != _USUAL_REFS and _ABSENT.search(outcome.complaint):
+                    return {}
+                if not outcome.ok and (error := remote_fault(outcome.complaint, self.remote)):
+                    raise error
+            self._replace(list(dict.fromkeys([*_USUAL_REFS, *refspecs])), access)
+            if (refs := self._read_refs()) is None:
+                raise SourceError("cannot read the fetched branches and tags", where=self.remote)
+            return refs
+
+    def _replace(self, refspecs: Sequence[str], access: Access) -> None:
+        """Fetch into a new folder, so that a failure costs nothing that was cached."""
+        fresh = self.git_dir.with_suffix(".new")
+        shutil.rmtree(fresh, ignore_errors=True)
+        try:
+            outcome = self._git("init", "--quiet", "--bare", "--template=", git_dir=fresh)
+            if outcome.ok:
+                outcome = self._fetch_into(fresh, refspecs, access)
+            if not outcome.ok:
+                raise fetch_error(outcome.complaint, self.remote, access.secrets)
+            shutil.rmtree(self.git_dir, ignore_errors=True)
+            fresh.rename(self.git_dir)
+        finally:
+            shutil.rmtree(fresh, ignore_errors=True)
+        self._objects.close()
+        self.generation += 1
+
+    def _fetch_into(self, git_dir: Path, refspecs: Sequence[str], access: Access) -> Outcome:
+        options = ["--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"]
+        # Without this, Git leaves out the branches of a shallow clone, such as CI makes, and only warns.
+        options.append("--update-shallow")
+        return self._git("fetch", *options, "--", self.remote.url, *refspecs, git_dir=git_dir, access=access)
+
+    def _read_refs(self) -> Refs | None:
+        outcome = self._git("for-each-ref", "--format=%(refname) %(objectname)")
+        if not outcome.ok or "broken ref" in outcome.complaint:
+            return None
+        return dict(row.partition(" ")[::2] for row in os.fsdecode(outcome.output).split("\n")[:-1])
+
+    def _access(self) -> Access:
+        if self.remote.scheme == "ssh":
+            configured = os.fsdecode(self._git("config", "--get", "core.sshCommand").output).strip()
+            return Access(environment={"GIT_SSH_COMMAND": ssh_command(configured)})
+        return http_access(self.remote, trusted=self.trusted)
+
+    def _lock_file(self) -> Path:
+        storage.private_folder(self.git_dir.parent)
+        return self.git_dir.with_suffix(".lock")
+
+    def _git(self, *arguments: str, git_dir: Path | None = None, access: Access | None = None) -> Outcome:
+        place = f"--git-dir={git_dir or self.git_dir}"
+        return run_git(self._supervisor, place, *arguments, where=str(self.remote), access=access)

@@ -1,0 +1,219 @@
+"""From an Application to its documents. A render is whole, or it raises `SourceError`."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from cede.agent.sources.directory import render_directory
+from cede.agent.sources.folders import find_folder, overridden, renderer_of
+from cede.agent.sources.job import Capabilities, Job
+from cede.agent.sources.mirror import Commit, DamagedCacheError, Mirror
+from cede.agent.sources.parsed import ParsedFolder
+from cede.agent.sources.processes import Supervisor
+from cede.agent.sources.repositories import CommitStore, Repositories
+from cede.agent.sources.revisions import find_commit
+from cede.agent.sources.snapshot import Snapshot
+from cede.agent.sources.storage import FileCache
+from cede.agent.sources.urls import Remote
+from cede.agent.sources.worktree import open_worktree
+from cede.config.application import Application, Directory, Source
+from cede.config.errors import ConfigError, SourceError
+from cede.config.manifest import Document
+from cede.config.reading import Parsed
+
+if TYPE_CHECKING:
+    from cede.agent.sources.charts import Charts
+
+__all__ = ["WORKING_TREE", "Capabilities", "Commit", "Renderer", "Rendering"]
+
+WORKING_TREE = Commit("local", "", "the working tree", 0)
+
+_PARSED_LIMIT = 256 * 2**20
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Rendering:
+    commits: tuple[Commit, ...]  # One for each source. A chart's `sha` is its version.
+    documents: tuple[Document, ...]  # As written: in order, with repeats, and with no namespace filled in.
+    warnings: tuple[str, ...] = ()
+    local: Path | None = None
+
+    @property
+    def revision(self) -> str:
+        return ",".join(dict.fromkeys(commit.sha for commit in self.commits))
+
+
+class Renderer:
+    """Safe to share between threads, and its cache between processes."""
+
+    def __init__(
+        self,
+        cache_dir: Path | None,
+        *,
+        kustomize_options: Sequence[str] = (),
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._folder = (cache_dir or _default_cache()).absolute()
+        self._kustomize_options = tuple(kustomize_options)
+        self._clock = clock
+        self._supervisor = Supervisor()
+        self._repositories = Repositories(self._folder / "git", self._supervisor, clock)
+        self._parsed = FileCache(self._folder / "parsed", _PARSED_LIMIT)
+
+    def resolve(
+        self,
+        app: Application,
+        *,
+        revision: str | None = None,
+        local: Path | None = None,
+        fetched_after: float | None = None,
+    ) -> tuple[Commit, ...]:
+        """The commits that `render` would read."""
+        return _guarded(lambda: self._resolve(app, revision, local, fetched_after))
+
+    def render(
+        self,
+        app: Application,
+        *,
+        capabilities: Callable[[], Capabilities] | None = None,
+        revision: str | None = None,
+        local: Path | None = None,
+        fetched_after: float | None = None,
+    ) -> Rendering:
+        """`revision` and `local` stand in for the app's first Git repository, in every source that names it.
+
+        A repository whose last fetch began at `fetched_after` or later is not fetched again.
+        """
+
+        def attempt() -> Rendering:
+            commits = self._resolve(app, revision, local, fetched_after)
+            opened = [
+                (source, commit, self._open(source, commit, local, fetched_after))
+                for source, commit in zip(app.sources, commits, strict=True)
+            ]
+            refs = {source.ref: snapshot for source, _, snapshot in opened if source.ref}
+            documents, warnings = list[Document](), list[str]()
+            for source, commit, snapshot in opened:
+                if source.ref and not (source.path or source.chart):
+                    continue
+                folder = find_folder(snapshot, "" if source.chart else source.path)
+                source = overridden(source, app.name, snapshot, folder)
+                job = Job(app, source, commit.sha, snapshot, folder, refs, capabilities, self._supervisor)
+                parsed = self._run(job)
+                documents += parsed.documents
+                warnings += parsed.warnings
+            return Rendering(commits, tuple(documents), tuple(warnings), local)
+
+        return _guarded(attempt)
+
+    def read_file(self, app: Application, rendering: Rendering, path: str) -> bytes | None:
+        """The file that a document's origin names, as it was rendered. None if no Git source has it."""
+
+        def attempt() -> bytes | None:
+            pairs = [pair for pair in zip(app.sources, rendering.commits, strict=True) if not pair[0].chart]
+            # Where two repositories have the path, the later source that renders it wins, as its objects do.
+            pairs.sort(key=lambda pair: _renders(pair[0], path))
+            for source, commit in reversed(pairs):
+                if (data := self._open(source, commit, rendering.local, 0).read_path(path)) is not None:
+                    return data
+            return None
+
+        return _guarded(attempt)
+
+    def close(self) -> None:
+        self._supervisor.close()
+        self._repositories.close()
+
+    @cached_property
+    def _charts(self) -> "Charts":
+        from cede.agent.sources.charts import Charts
+
+        return Charts(self._folder / "charts", self._supervisor, self._clock)
+
+    def _resolve(
+        self, app: Application, revision: str | None, local: Path | None, fetched_after: float | None
+    ) -> tuple[Commit, ...]:
+        first = next((Remote.parse(each.repo_url).identity for each in app.sources if not each.chart), None)
+        known: dict[tuple[str, str, str], Commit] = {}  # A push must not come between two sources.
+
+        def commit_of(source: Source) -> Commit:
+            if source.chart:
+                url, chart = source.repo_url, source.chart
+                version = self._charts.version(url, chart, source.target_revision, fetched_after)
+                return Commit(version, "", f"chart {chart} {version}", 0)
+            remote = Remote.parse(source.repo_url)
+            if local and remote.identity == first:
+                return WORKING_TREE
+            wanted = revision if revision and remote.identity == first else source.target_revision
+            key = (remote.identity, wanted, source.tag_prefix)
+            if key not in known:
+                mirror = self._repositories.mirror(remote)
+                known[key] = find_commit(mirror, wanted, fetched_after, source.tag_prefix)
+            return known[key]
+
+        return tuple(map(commit_of, app.sources))
+
+    def _open(
+        self, source: Source, commit: Commit, local: Path | None, fetched_after: float | None
+    ) -> Snapshot:
+        if source.chart:
+            chart = self._charts.open(source.repo_url, source.chart, commit.sha)
+            return Snapshot(chart, commit.subject)
+        if local and commit == WORKING_TREE:
+            return Snapshot(open_worktree(local, source.path, self._supervisor), str(local))
+        mirror = self._repositories.mirror(Remote.parse(source.repo_url))
+        store = CommitStore(self._repositories, mirror, commit.sha, fetched_after)
+        return Snapshot(store, f"{mirror.remote} at {commit.sha[:7]}")
+
+    def _run(self, job: Job) -> Parsed:
+        match renderer_of(job.source, job.snapshot, job.folder):
+            case "helm":
+                from cede.agent.sources.helm import render_helm
+
+                return render_helm(job)
+            case "kustomize":
+                from cede.agent.sources.kustomize import render_kustomize
+
+                return render_kustomize(job, self._kustomize_options)
+            case "directory":
+                options = job.source.directory or Directory()
+                cache = ParsedFolder(self._parsed, f"{job.source.repo_url}\0{job.folder.path}\0{options}")
+                return render_directory(job.snapshot, job.folder, options, cache)
+
+
+def _guarded(attempt: Callable[[], _Result]) -> _Result:
+    """Fetch each damaged repository afresh once, and make every other failure a `SourceError`."""
+    repaired: set[Mirror] = set()
+    try:
+        while True:
+            try:
+                return attempt()
+            except DamagedCacheError as damage:
+                if damage.mirror in repaired:
+                    raise
+                repaired.add(damage.mirror)
+                damage.mirror.repair(damage.generation)
+    except ConfigError as error:
+        raise SourceError(error.what, where=error.where, hint=error.hint) from None
+    except OSError as error:
+        hint = "Check its permissions and the free space. CEDE_CACHE_DIR moves the cache."
+        what = f"cannot use a file: {error.strerror}"
+        raise SourceError(what, where=error.filename or "", hint=hint) from None
+
+
+def _renders(source: Source, path: str) -> bool:
+    return bool(source.path or not source.ref) and Path(path).is_relative_to(source.path)
+
+
+def _default_cache() -> Path:
+    if folder := os.environ.get("CEDE_CACHE_DIR"):
+        return Path(folder)
+    import platformdirs
+
+    return platformdirs.user_cache_path("cede")
