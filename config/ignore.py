@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass
 
+from cede.config.errors import CedeError
+
+
+class JqFailure(CedeError):
+    """A jq expression failed or ran too long on one object. The message quotes nothing from the object."""
+
 
 @dataclass(frozen=True)
 class IgnoreRule:
