@@ -1,0 +1,27 @@
+# Each target sets up what it needs, in .venv and the user's cache. Only Python 3.11+ and Git are assumed.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: demo test lint lock
+
+demo: $(READY)
+	$(BIN)/cede demo
+
+test: $(READY)
+	$(BIN)/python -m pytest $(TESTS)
+
+lint: $(READY)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	PYTHONPATH=.typecheck $(BIN)/lint-imports
+
+lock: $(READY)
+	$(BIN)/pip freeze --exclude-editable > .ci/constraints.txt
+
+$(READY): pyproject.toml .ci/constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("cede needs Python 3.11 or later: make PYTHON=python3.11")'
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -c .ci/constraints.txt -e '.[sandbox,dev]'
+	@touch $@

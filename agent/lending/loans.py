@@ -1,0 +1,77 @@
+"""The stored form of loans: one annotation on the borrowed object, one loan per rollout."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from cede.config.errors import ConfigError
+from cede.config.manifest import Manifest, ObjectKey, annotations, uid
+from cede.config.names import LOANS_ANNOTATION, ROLLOUT_KIND
+from cede.config.traffic import Leaves, Route, Stored, Traffic
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Borrower:
+    key: ObjectKey
+    uid: str
+    api_version: str
+
+    @classmethod
+    def of(cls, rollout: Manifest) -> "Borrower":
+        return cls(ObjectKey.of(rollout), uid(rollout), rollout["apiVersion"])
+
+
+class Loan(Stored, frozen=True):
+    """Enough to compose the object, and to give it back, without the Rollout or Git."""
+
+    rollout: str  # namespace/name
+    since: str
+    route: Route
+    traffic: Traffic
+    resting: Leaves  # What the borrowed leaves go back to.
+    kind: tuple[str, str] = ROLLOUT_KIND
+    owners: tuple[
+        dict[str, Any], ...
+    ] = ()  # Of an object in someone else's Git: its `managedFields` entries.
+
+    @property
+    def borrower(self) -> ObjectKey:
+        namespace, _, name = self.rollout.partition("/")
+        return ObjectKey(*self.kind, namespace, name)
+
+
+Loans = dict[str, Loan]  # By the rollout's UID.
+
+
+class _Envelope(msgspec.Struct):
+    version: int
+    loans: msgspec.Raw
+
+
+def loans_of(live: Manifest | None) -> Loans:
+    text = annotations(live).get(LOANS_ANNOTATION)
+    if live is None or not text:
+        return {}
+    where = f"{ObjectKey.of(live)}, annotation {LOANS_ANNOTATION}"
+    try:
+        envelope = msgspec.json.decode(text, type=_Envelope)
+        if envelope.version > FORMAT_VERSION:
+            what = f"a newer cede wrote these loans (format {envelope.version})"
+            raise ConfigError(what, where=where, hint="Upgrade cede.")
+        return msgspec.json.decode(envelope.loans, type=dict[str, Loan])
+    except msgspec.DecodeError as error:
+        hint = "Remove the annotation; a running rollout takes its loan again."
+        raise ConfigError(f"the loans are damaged ({error})", where=where, hint=hint) from None
+
+
+def with_loans(manifest: Manifest, loans: Loans) -> Manifest:
+    """A copy whose annotation holds exactly `loans`, and is gone where there are none."""
+    kept = {name: value for name, value in annotations(manifest).items() if name != LOANS_ANNOTATION}
+    if loans:
+        stored = {"version": FORMAT_VERSION, "loans": loans}
+        kept[LOANS_ANNOTATION] = msgspec.json.encode(stored, order="deterministic").decode()
+    metadata = {name: value for name, value in manifest["metadata"].items() if name != "annotations"}
+    return {**manifest, "metadata": {**metadata, "annotations": kept} if kept else metadata}

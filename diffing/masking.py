@@ -1,0 +1,39 @@
+"""A Secret's keys may be shown and stored. Its values may not, and nor may hashes of them."""
+
+from typing import Any
+
+from cede.config.manifest import Manifest
+from cede.config.secrets import MASK, is_secret, scrub
+from cede.diffing.trees import ABSENT
+
+
+def storable(manifest: Manifest) -> Manifest:
+    """A Secret with its keys alone. Even a hash would let a weak value be guessed."""
+    if not is_secret(manifest) or "data" not in manifest:
+        return manifest
+    return {**manifest, "data": dict.fromkeys(manifest["data"], "")}
+
+
+def masked_value(value: Any, path: tuple[Any, ...], secrets: tuple[Manifest | None, ...]) -> Any:
+    """The value at `path` of a Secret, whose versions are `secrets`. Annotations can hold copies."""
+    if value is ABSENT:
+        return value
+    if isinstance(value, dict):
+        return {key: masked_value(child, (*path, key), secrets) for key, child in value.items()}
+    if path in (("apiVersion",), ("kind",), ("type",), ("immutable",)):
+        return value
+    if path[:1] != ("metadata",):
+        return MASK
+    return scrub(value, *secrets) if path[1:2] == ("annotations",) and isinstance(value, str) else value
+
+
+def masked_pair(before: Manifest | None, after: Manifest | None) -> tuple[Manifest | None, Manifest | None]:
+    """Two versions of an object, fit to print. A Secret's changed values still differ."""
+    if not (is_secret(before) or is_secret(after)):
+        return before, after
+    old, new = (version and masked_value(version, (), (before, after)) for version in (before, after))
+    if before and after and old and new:
+        for key, value in before.get("data", {}).items():
+            if after.get("data", {}).get(key, value) != value:
+                old["data"][key], new["data"][key] = f"{MASK} (before)", f"{MASK} (after)"
+    return old, new
