@@ -1,13 +1,14 @@
 """Overlays for each mesh, as pure functions. None of them changes its input."""
 
 from cede.routers.discovery import bind, routes_for, selects
-from cede.routers.operations import borrowed, check, check_features, overlay, read, restore
+from cede.routers.operations import borrowed, check, check_features, cleared, overlay, read, restore
 
 __all__ = [
     "bind",
     "borrowed",
     "check",
     "check_features",
+    "cleared",
     "overlay",
     "read",
     "restore",

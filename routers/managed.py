@@ -101,6 +101,17 @@ class ManagingRouter(WeightedRouter):
         rules[:] = [*orphans, *rules] if self.orphans_first else [*rules, *orphans]
         return manifest
 
+    def cleared(self, route: Route, manifest: Manifest) -> Manifest:
+        # A route of the owner's that merely has a managed name stays, for `check` to report.
+        for lane in self.all_lanes(route, manifest):
+            serves_canary = (
+                lane.names == [route.canary] or self.mirror_target(route, lane, lane) == route.canary
+            )
+            if serves_canary and self._is_managed(route, lane):
+                rules = manifest["spec"][self.section]
+                del rules[find(rules, lane.node)]
+        return manifest
+
     def read(self, route: Route, manifest: Manifest) -> Reading:
         present = {_owner(route, node) for node in nodes(manifest, "spec", self.section)}
         managed = tuple(name for name in route.managed if name in present)

@@ -33,6 +33,11 @@ def restore(route: Route, manifest: Manifest, leaves: Leaves) -> Manifest:
     return overlay_named(route.router, route.key).restore(route, clone(manifest), clone(leaves))
 
 
+def cleared(route: Route, live: Manifest) -> Manifest:
+    """`live` without header and mirror routes that no loan accounts for, such as another controller's."""
+    return router_named(route.router, route.key).cleared(route, clone(live)) if route.managed else live
+
+
 def read(route: Route, manifest: Manifest) -> Reading:
     """The traffic state that this object really holds."""
     return overlay_named(route.router, route.key).read(route, clone(manifest))

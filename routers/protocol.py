@@ -42,6 +42,10 @@ class Router(Overlay, Protocol):
         """This router's routes, completed with what only other objects can tell."""
         return routes
 
+    def cleared(self, route: Route, manifest: Manifest) -> Manifest:
+        """A live object without the routes that a rollout added, where no loan says what those are."""
+        return manifest
+
     def carries(self, route: Route, feature: Feature) -> bool:
         """Whether this one object takes part in such steps."""
         return feature in self.features

@@ -150,6 +150,15 @@ def test_hand_back_gives_git_and_following_gives_the_live_object(sample, listed,
 
 @borrowing_routers
 @seeded
+@given(backends(), traffics)
+def test_managed_routes_can_be_cleared_without_a_loan(sample, listed, traffic):
+    route, git = sample.route(), sample.manifest(listed)
+    live = routers.overlay(route, git, possible(sample, traffic))
+    assert routers.cleared(route, live) == routers.overlay(route, git, Traffic(traffic.weight))
+
+
+@borrowing_routers
+@seeded
 @given(backends())
 def test_at_rest_only_a_canary_weight_in_git_is_changed(sample, listed):
     route, git = sample.route(), sample.manifest(listed)

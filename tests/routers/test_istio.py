@@ -134,6 +134,11 @@ def test_an_unlisted_route_to_the_same_service_gets_a_warning():
     assert f"spec.http[admin]: also leads to {STABLE}" in warning
 
 
+def test_an_owners_route_with_a_managed_name_is_not_cleared():
+    live = virtual_service(http=[lane("testers", [("billing", None)]), lane("web")])
+    assert routers.cleared(managing("web"), live) == live
+
+
 def test_sibling_routes_of_every_sort_survive_a_header_step():
     siblings = [
         {"match": [{"uri": {"prefix": "/a"}}], "delegate": {"name": "other"}},
