@@ -6,6 +6,7 @@ import os
 import platform
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,15 +53,42 @@ def find_binary(name: str, *, pinned: bool = False) -> Path:
     return _installed(name)
 
 
+def find_binaries(names: Sequence[str]) -> dict[str, Path]:
+    """Where none can be installed, one error lists all that are missing."""
+    found, missing = {}, []
+    for name in names:
+        try:
+            found[name] = find_binary(name)
+        except _NoPinnedBuild:
+            missing.append(name)
+    if missing:
+        raise _NoPinnedBuild(missing)
+    return found
+
+
+class _NoPinnedBuild(SandboxError):
+    def __init__(self, names: Sequence[str]) -> None:
+        what = f"could not find {', '.join(names)}, and there is no pinned build for {_system()}"
+        super().__init__(what, hint=_advice(names))
+
+
+def _system() -> str:
+    return f"{platform.system()} {platform.machine()}"
+
+
+def _advice(names: Sequence[str]) -> str:
+    wanted = ", ".join(f"{name} {PACKAGES[name].version}" for name in names)
+    return f"Install {wanted} yourself, on PATH or in the folder named by {BIN_SETTING}."
+
+
 def _installed(name: str) -> Path:
     package = PACKAGES[name]
     prefix = platformdirs.user_cache_path("cede") / "sandbox" / f"{package.name}-{package.version}"
     binary, complete = prefix / "bin" / name, prefix / ".complete"
     if complete.exists() and binary.exists():
         return binary
-    advice = f"Install {name} {package.version} yourself, on PATH or in the folder named by {BIN_SETTING}."
-    if (system := f"{platform.system()} {platform.machine()}") != "Linux x86_64":
-        raise SandboxError(f"{name} was not found, and there is no pinned build for {system}", hint=advice)
+    if _system() != "Linux x86_64":
+        raise _NoPinnedBuild([name])
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with prefix.with_name(f"{prefix.name}.lock").open("w") as lock:
@@ -74,7 +102,7 @@ def _installed(name: str) -> Path:
         raise missing_extra(error) from error
     except Exception as error:  # The installer's errors share no base class.
         reason = str(error).strip().partition("\n")[0]
-        raise SandboxError(f"could not install {package}: {reason}", hint=advice) from error
+        raise SandboxError(f"could not install {package}: {reason}", hint=_advice([name])) from error
     return binary
 
 

@@ -6,7 +6,7 @@ import ssl
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
-from cede.agent.sandbox.binaries import find_binary
+from cede.agent.sandbox.binaries import find_binaries
 from cede.agent.sandbox.credentials import write_key_pair, write_kubeconfig
 from cede.agent.sandbox.processes import Child, PortTakenError, ProcessGroup, free_port
 
@@ -34,7 +34,7 @@ def _flags(flags: dict[str, object]) -> list[str]:
 class ControlPlane:
     def __init__(self, group: ProcessGroup, *, audit: bool) -> None:
         self._group = group
-        self._binaries = {name: find_binary(name) for name in _PROGRAMS}
+        self._binaries = find_binaries(_PROGRAMS)
         self._running: dict[str, Child] = {}
         self._etcd_url = ""
         self._port = 0
