@@ -187,6 +187,16 @@ def test_p4_a_loan_that_outlasts(promises, stage, leave):
     assert broken(promises) == {"P4"}
 
 
+def test_p4_a_borrowed_pin_may_outlast_promotion_but_not_deletion(promises, cluster, stage):
+    cluster.apply(stage.lend(stage.service("stable"), 0, role="pin"), "cede")
+    EXITS["promotion"](stage)
+    assert broken(promises) == set()
+    with pytest.raises(AssertionError, match="still on loan"):
+        promises.check_handed_back()
+    stage.delete_rollout()
+    assert broken(promises) == {"P4"}
+
+
 def test_p4_a_rollout_manager_that_remains(promises, stage):
     stage.route(manager="rollouts-controller")
     with pytest.raises(AssertionError, match="still has the manager rollouts-controller"):

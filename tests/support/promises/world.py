@@ -113,7 +113,7 @@ class World:
         """P4, after a Rollout changed."""
         released = FINALIZER in items(before, "metadata", "finalizers") and after is None
         if released or (after and dig(after, "status", "phase") == "Healthy" and self.is_at_rest(after)):
-            yield from self.left_behind_by(after or before)
+            yield from self.left_behind_by(after or before, pins_too=released)
 
     def is_at_rest(self, rollout):
         """Promoted or aborted, and only the stable revision has pods."""
@@ -129,9 +129,11 @@ class World:
         current = str(status.get("observedGeneration")) == str(rollout["metadata"]["generation"])
         return current and (promoted or aborted) and running <= {status.get("stableRS")}
 
-    def left_behind_by(self, rollout):
+    def left_behind_by(self, rollout, pins_too=False):
+        """Borrowed pins go back only after the last old pod has gone, so a moment after coming to rest."""
         for key, body in self.objects.items():
-            if uid(rollout) in loans(body):
+            loan = loans(body).get(uid(rollout))
+            if loan and (pins_too or loan["route"]["role"] != "pin"):
                 yield "P4", f"it has ended, but its loan is still on {key}"
             elif key in self._borrowed.get(uid(rollout), ()) and not loans(body):
                 yield from (("P4", f"it has ended, but {key} {x}") for x in self.leftovers(body))
