@@ -23,6 +23,7 @@ from cede.agent.sources.storage import FileCache
 from cede.agent.sources.tools import Tool, tool_environment
 from cede.agent.sources.urls import Remote, display_url
 from cede.config.errors import SourceError
+from cede.config.source import Source
 
 _CACHE_LIMIT = 512 << 20
 _UNPACKED_LIMIT = 100 << 20  # Helm's own.
@@ -63,19 +64,21 @@ class Charts:
         self._archives = FileCache(folder, _CACHE_LIMIT)
         self._supervisor = supervisor
         self._clock = clock
-        self._fetches: dict[tuple[str, str, str], SharedFetch[str]] = {}
+        self._fetches: dict[str, SharedFetch[str]] = {}
 
-    def version(self, url: str, chart: str, wanted: str, fetched_after: float | None) -> str:
-        if versions.is_version(wanted) and self._archives.get(_key(url, chart, wanted)):
+    def version(self, source: Source, fetched_after: float | None) -> str:
+        wanted = source.target_revision
+        if versions.is_version(wanted) and self._archives.get(_key(source, wanted)):
             return wanted
-        shared = self._fetches.setdefault((url, chart, wanted), SharedFetch(self._clock))
-        return shared.get(lambda: self._pull(url, chart, wanted)[0], fetched_after)
+        shared = self._fetches.setdefault(_key(source, wanted), SharedFetch(self._clock))
+        return shared.get(lambda: self._pull(source, wanted)[0], fetched_after)
 
-    def open(self, url: str, chart: str, version: str) -> Store:
-        archive = self._archives.get(_key(url, chart, version)) or self._pull(url, chart, version)[1]
-        return ChartArchive(archive, chart_label(url, chart))
+    def open(self, source: Source, version: str) -> Store:
+        archive = self._archives.get(_key(source, version)) or self._pull(source, version)[1]
+        return ChartArchive(archive, chart_label(source.repo_url, source.chart))
 
-    def _pull(self, url: str, chart: str, wanted: str) -> tuple[str, bytes]:
+    def _pull(self, source: Source, wanted: str) -> tuple[str, bytes]:
+        url, chart = source.repo_url, source.chart
         where = chart_label(url, chart)
         if not _CHART_NAME.fullmatch(chart):
             raise SourceError(f"{chart!r} is not a chart's name", where=display_url(url))
@@ -86,10 +89,13 @@ class Charts:
 
             def run(*arguments: str) -> None:
                 outcome = helm.run(arguments, scratch, environment)
+                if unreached_repository(outcome.output):  # Helm 3 exits with 0 all the same.
+                    outcome = replace(outcome, ok=False)
                 helm.output(outcome, lambda text: _explain(text, outcome.output, secrets))
 
             if "://" in url and not url.startswith("oci://"):
-                secrets += register_repositories(scratch, {_ALIAS: url}, trusted=True)
+                anywhere = bool(source.helm and source.helm.pass_credentials)
+                secrets += register_repositories(scratch, {_ALIAS: url}, trusted=True, anywhere=anywhere)
                 run("repo", "update")
                 reference = f"{_ALIAS}/{chart}"
             else:
@@ -98,7 +104,7 @@ class Charts:
             (file,) = scratch.glob("*.tgz")
             archive = file.read_bytes()
         version = _version_of(ChartArchive(archive, where), where)
-        self._archives.put(_key(url, chart, version), archive)
+        self._archives.put(_key(source, version), archive)
         return version, archive
 
 
@@ -106,15 +112,26 @@ def chart_label(url: str, chart: str) -> str:
     return f"{display_url(url if '://' in url else f'oci://{url}').rstrip('/')}/{chart}"
 
 
-def register_repositories(scratch: Path, urls: Mapping[str, str], *, trusted: bool) -> list[str]:
-    """Write Helm's list of repositories, which keeps logins off the command line. Returns the passwords."""
+def register_repositories(
+    scratch: Path, urls: Mapping[str, str], *, trusted: bool, anywhere: bool = False
+) -> list[str]:
+    """Write Helm's list of repositories, which keeps logins off the command line. Returns the passwords.
+
+    `anywhere` lets a login follow the repository's index to an archive on another host.
+    """
     entries: list[dict[str, Any]] = []
     for name, url in urls.items():
         remote = _with_login(Remote.parse(url), trusted=trusted)
         if remote.scheme not in ("http", "https"):
             raise SourceError("a Helm repository must be https://, http:// or oci://", where=remote)
         entries.append(
-            {"name": name, "url": remote.url, "username": remote.username, "password": remote.password}
+            {
+                "name": name,
+                "url": remote.url,
+                "username": remote.username,
+                "password": remote.password,
+                "pass_credentials_all": anywhere,
+            }
         )
     file = Path(tool_environment(scratch)["HELM_CONFIG_HOME"], "repositories.yaml")
     file.parent.mkdir(exist_ok=True)
@@ -160,5 +177,5 @@ def _version_of(chart: ChartArchive, where: str) -> str:
     return found[1]
 
 
-def _key(url: str, chart: str, version: str) -> str:
-    return f"{url}\0{chart}\0{version}"
+def _key(source: Source, version: str) -> str:
+    return f"{source.repo_url}\0{source.chart}\0{version}"

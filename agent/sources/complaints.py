@@ -14,7 +14,7 @@ _MIN_SECRET = 4  # Masking shorter values would blank line numbers and hide noth
 _NOISE = re.compile(r"Use --debug|WARNING|# Warning|level=(WARN|INFO)|\S+\.go:\d+: |\d{4}/\d\d/\d\d ")
 # Where Go starts to print a whole object, a patch, or the offending value.
 _DUMP = re.compile(
-    r"map\[|&?[\w.]*\{|\[patch: |\[\[|\[\]byte|`|(?<=literal source)|(?<=parse SM or JSON patch)"
+    r"map\[|&?[\w.]*\{|\[patch: |\[\[|\[\]byte|\[\d+ \d|`|(?<=literal source)|(?<=parse SM or JSON patch)"
 )
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*(?:"|$)')
 _NAME = re.compile(r'"[\w./@-]*"')

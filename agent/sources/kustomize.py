@@ -29,6 +29,8 @@ def render_kustomize(job: Job, build_options: Sequence[str]) -> Parsed:
         _append_patches_and_components(job, options, file, checkout, references)
 
         def explain(complaint: str) -> str:
+            if "must specify --enable-helm" in complaint:
+                return "`helmCharts` needs --enable-helm in `kustomize.buildOptions` of argocd-cm"
             renames = {f"{checkout.root}/": "", str(checkout.root): "."}
             return useful_line(complaint, renames, _secrets(checkout, references))
 

@@ -144,9 +144,8 @@ class Renderer:
 
         def commit_of(source: Source) -> Commit:
             if source.chart:
-                url, chart = source.repo_url, source.chart
-                version = self._charts.version(url, chart, source.target_revision, fetched_after)
-                return Commit(version, "", f"chart {chart} {version}", 0)
+                version = self._charts.version(source, fetched_after)
+                return Commit(version, "", f"chart {source.chart} {version}", 0)
             remote = Remote.parse(source.repo_url)
             if local and remote.identity == first:
                 return WORKING_TREE
@@ -163,8 +162,7 @@ class Renderer:
         self, source: Source, commit: Commit, local: Path | None, fetched_after: float | None
     ) -> Snapshot:
         if source.chart:
-            chart = self._charts.open(source.repo_url, source.chart, commit.sha)
-            return Snapshot(chart, commit.subject)
+            return Snapshot(self._charts.open(source, commit.sha), commit.subject)
         if local and commit == WORKING_TREE:
             return Snapshot(open_worktree(local, source.path, self._supervisor), str(local))
         mirror = self._repositories.mirror(Remote.parse(source.repo_url))

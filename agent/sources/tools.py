@@ -21,19 +21,17 @@ class Tool:
     where: str
 
     @classmethod
-    def find(cls, name: str, supervisor: Supervisor, where: str, version: str = "") -> "Tool":
-        """The program named by CEDE_<NAME>[_<VERSION>], or else `name[-version]` on PATH."""
-        usual = f"{name}-{version}" if version else name
-        setting = "CEDE_" + "".join(letter if letter.isalnum() else "_" for letter in usual).upper()
+    def find(cls, name: str, supervisor: Supervisor, where: str) -> "Tool":
+        """The program named by CEDE_<NAME>, or else `name` on PATH."""
+        setting = f"CEDE_{name.upper()}"
         given = os.environ.get(setting)
-        # A version comes from a repository, which must not get to name a program by its path.
-        program = shutil.which(given or usual) if given or "/" not in usual else None
+        program = shutil.which(given or name)
         if program:
             return cls(name, str(Path(program).absolute()), supervisor, where)
         if given:
             raise SourceError(f"{given} is not a program", where=setting, hint="Correct or unset it.")
         hint = f"Install it, or set {setting} to its path."
-        raise SourceError(f"this source needs {usual}, which is not on PATH", where=where, hint=hint)
+        raise SourceError(f"this source needs {name}, which is not on PATH", where=where, hint=hint)
 
     def run(self, arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Outcome:
         def start() -> Process:
