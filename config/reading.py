@@ -43,6 +43,8 @@ def read_manifests(data: bytes, file: str, *, lenient: bool = False) -> Parsed:
     text, warnings = decode_text(data, file)
     if lenient and SKIP_MARKER in text:
         return Parsed([], [])
+    if lenient and text.isspace():  # What a failed export leaves behind.
+        return Parsed([], [f"{file}: the file is empty"])
     if text.startswith("version https://git-lfs."):
         raise ConfigError("a Git LFS pointer, not the file itself", where=file, hint="Take it out of LFS.")
     trees = Trees()
@@ -134,7 +136,8 @@ def _check_type(manifest: Manifest, place: Place) -> None:
         if not place.at(key).text(manifest.get(key)):
             raise place.error(f"the object has no `{key}`")
         if not form.fullmatch(manifest[key]):
-            raise place.at(key).error("holds characters that Kubernetes does not allow there")
+            hint = "Look for a stray space, dot or letter that is not ASCII."
+            raise place.at(key).error("holds characters that Kubernetes does not allow there", hint)
 
 
 def _check_metadata(manifest: Manifest, document: Place) -> None:

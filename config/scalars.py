@@ -21,6 +21,7 @@ _WORDS: dict[str, Scalar] = {
 }
 _NUMBER_STARTS = frozenset("+-.0123456789")
 _INTEGER = re.compile(r"([-+]?)(0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})")
+_SIGN_AFTER_0B = re.compile(r"0b[-+][01]+")  # An accident of go-yaml.
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _FRACTION = re.compile(r"\.[0-9]+(_[0-9]+)*([eE][-+]?[0-9]+(_[0-9]+)*)?")
 _INT64 = range(-(2**63), 2**63)
@@ -44,6 +45,8 @@ def resolve_plain(text: str) -> Scalar:
         integer = int(digits, 8 if match[3] else 0)
         if integer in _INT64 or (not match[1] and integer < 2**64):
             return integer
+    if _SIGN_AFTER_0B.fullmatch(digits) and (integer := int(digits[2:], 2)) in _INT64:
+        return integer
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
         return number
     return text

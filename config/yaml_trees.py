@@ -1,7 +1,9 @@
 """YAML text to JSON trees, built straight from libyaml's events with Kubernetes' rules."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -15,6 +17,14 @@ from cede.config.text import MAX_ALIAS_BYTES, MAX_DEPTH, TOO_DEEP, Trees, depth_
 
 _MAX_WARNINGS = 100
 _TEMPLATE_HINT = "If this is a template, it must be rendered first; if it is text, quote it."
+_HINTS = {
+    r"^(<{7}|={7}|>{7})": "Resolve the merge conflict.",
+    r"^ *\t": "Indent with spaces, not tabs.",
+    r"^```": "Remove the Markdown fence around the manifest.",
+    r"^\s*(//|/\*)": "JSON has no comments, and YAML's begin with `#`.",
+    r"(^ *|:|-)\xa0": "Replace the no-break space, which came with copied text, by an ordinary one.",
+    r"\{\{": _TEMPLATE_HINT,
+}
 
 
 def parse_yaml(text: str, file: str) -> Trees:
@@ -47,6 +57,10 @@ class _Anchor:
     start: Any  # The event that defined it.
     tree: Any = None
     complete: bool = False
+
+    @cached_property
+    def depth(self) -> int:
+        return depth_of(self.tree)
 
 
 class _Builder:
@@ -156,11 +170,10 @@ class _Builder:
 
     def _expand(self, alias: Any, depth: int) -> Any:
         """A copy, so that changing one part of a manifest never changes another."""
-        tree = self._anchor(alias).tree
-        encoded = msgspec.json.encode(tree)
+        anchor = self._anchor(alias)
+        encoded = msgspec.json.encode(anchor.tree)
         self._spend(len(encoded), alias)
-        room = MAX_DEPTH - depth + 1
-        if encoded.count(b"[") + encoded.count(b"{") > room and depth_of(tree) > room:
+        if anchor.depth > MAX_DEPTH - depth + 1:
             raise self._error(TOO_DEEP, alias)
         return msgspec.json.decode(encoded)
 
@@ -196,17 +209,18 @@ def _syntax_error(error: Any, text: str, file: str) -> ConfigError:
     lines = text.split("\n")[:-1]
     line = min(error.problem_mark.line + 1, len(lines)) if error.problem_mark else 1
     began = min(error.context_mark.line + 1, line) if error.context_mark else line
+    if "nesting depth" in str(error.problem):  # libyaml's own limit, met while it looks ahead.
+        return ConfigError(TOO_DEEP, where=Origin(file, line))
     what = f"invalid YAML: {error.problem}"
     if began != line:
         what += f" ({error.context} from line {began})"
-    return ConfigError(what, where=Origin(file, line), hint=_hint(lines[line - 1]))
+    return ConfigError(
+        what,
+        where=Origin(file, line),
+        hint=_hint(lines[line - 1], lines[began - 1], *lines[max(line - 2, 0) : line]),
+    )
 
 
-def _hint(line: str) -> str:
-    if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
-        return "Resolve the merge conflict."
-    if line.lstrip(" ").startswith("\t"):
-        return "Indent with spaces, not tabs."
-    if "{{" in line:
-        return _TEMPLATE_HINT
-    return "Check the indentation, quotes and brackets on this line and the one above."
+def _hint(*lines: str) -> str:
+    hints = (hint for line in lines for sign, hint in _HINTS.items() if re.search(sign, line))
+    return next(hints, "Check the indentation, quotes and brackets on this line and the one above.")
