@@ -1,0 +1,176 @@
+"""`cede rollout`: look at one Rollout, or tell it what to do."""
+
+import functools
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import click
+import msgspec
+
+from cede.agent.cli.options import Command, Duration, output_option, settings_options
+from cede.agent.cluster.client import Cluster, connect
+from cede.agent.lending.lender import Lender
+from cede.agent.rollout import control
+from cede.agent.rollout.authority import who_drives
+from cede.agent.rollout.view import RolloutView, describe
+from cede.agent.rollout.view_text import as_text
+from cede.agent.sync.store import RecordStore
+from cede.config.manifest import ObjectKey
+from cede.config.names import ROLLOUT_KIND
+from cede.config.settings import Settings
+from cede.diffing.terminal import printable
+
+_EXIT_FAILED = 1
+_WATCH_INTERVAL = 1.0
+
+
+@dataclass(frozen=True)
+class _Subject:
+    cluster: Cluster
+    settings: Settings
+    key: ObjectKey
+
+    def view(self) -> RolloutView:
+        lender = Lender(self.cluster, RecordStore(self.cluster, self.settings.state_namespace))
+        rollout = control.require(self.cluster, self.key)
+        return describe(
+            self.cluster, lender, rollout, mode=self.settings.rollouts, settle=self.settings.settle
+        )
+
+
+def _on_rollout(action: Command) -> Command:
+    """Gives the command `subject: _Subject`."""
+
+    @click.argument("name")
+    @click.option("-n", "--namespace", help="The Rollout's namespace.  [default: the context's]")
+    @settings_options
+    @functools.wraps(action)
+    def connected(name: str, namespace: str | None, settings: Settings, **options: Any) -> None:
+        with closing(connect(settings.kubeconfig, settings.context)) as cluster:
+            key = ObjectKey(*ROLLOUT_KIND, namespace or cluster.context.namespace or "default", name)
+            action(subject=_Subject(cluster, settings, key), **options)
+
+    return connected
+
+
+_timeout_option = click.option(
+    "--timeout",
+    type=Duration(),
+    default="10m",
+    show_default=True,
+    help="How long to drive the rollout, where no agent is running.",
+)
+
+
+@click.group("rollout")
+def command() -> None:
+    """Look at a rollout, or promote or abort it.
+
+    \b
+    Example:
+      cede rollout status shop -n prod --watch
+    """
+
+
+@command.command()
+@_on_rollout
+@click.option("-w", "--watch", is_flag=True, help="Show each change until it finishes; exit 1 if it fails.")
+@output_option("text", "json")
+def status(subject: _Subject, watch: bool, output: str) -> None:
+    """Show the steps, live weights, pods, measurements and loans.
+
+    \b
+    Example:
+      cede rollout status shop -n prod -o json
+    """
+    shown = None
+    while True:
+        view = subject.view()
+        if view != shown:
+            gap = "" if shown is None else "\n"
+            click.echo(msgspec.json.encode(view).decode() if output == "json" else gap + as_text(view))
+            shown = view
+        if not watch or view.phase == "Healthy":
+            return
+        if view.phase == "Degraded":
+            raise SystemExit(_EXIT_FAILED)
+        time.sleep(_WATCH_INTERVAL)
+
+
+@command.command()
+@_on_rollout
+@click.option("--full", is_flag=True, help="Skip all remaining steps, pauses and analysis.")
+@_timeout_option
+def promote(subject: _Subject, full: bool, timeout: float) -> None:
+    """End the current pause, or skip the current step.
+
+    \b
+    Example:
+      cede rollout promote shop -n prod --full
+    """
+    _ask(subject, functools.partial(control.promote, full=full), timeout)
+
+
+@command.command()
+@_on_rollout
+@_timeout_option
+def abort(subject: _Subject, timeout: float) -> None:
+    """Send all traffic back to the stable revision. It needs no access to Git.
+
+    \b
+    Example:
+      cede rollout abort shop -n prod
+    """
+    _ask(subject, control.abort, timeout, aborting=True)
+
+
+@command.command()
+@_on_rollout
+@_timeout_option
+def retry(subject: _Subject, timeout: float) -> None:
+    """Run an aborted revision's steps again, from the first.
+
+    \b
+    Example:
+      cede rollout retry shop -n prod
+    """
+    _ask(subject, control.retry, timeout)
+
+
+@command.command()
+@_on_rollout
+def pause(subject: _Subject) -> None:
+    """Hold the rollout where it is, until it is promoted.
+
+    \b
+    Example:
+      cede rollout pause shop -n prod
+    """
+    click.echo(control.pause(subject.cluster, subject.key))
+
+
+@command.command()
+@_on_rollout
+@_timeout_option
+def restart(subject: _Subject, timeout: float) -> None:
+    """Replace the pods a few at a time, without a new revision.
+
+    \b
+    Example:
+      cede rollout restart shop -n prod
+    """
+    _ask(subject, functools.partial(control.restart, now=time.time()), timeout)
+
+
+def _ask(
+    subject: _Subject, request: Callable[[Cluster, ObjectKey], str], timeout: float, *, aborting: bool = False
+) -> None:
+    cluster, settings, key = subject.cluster, subject.settings, subject.key
+    click.echo(request(cluster, key))
+    authority = who_drives(cluster, control.require(cluster, key), settings.rollouts)
+    if not authority.drives:
+        click.echo(f"Another controller will act on it: {printable(authority.reason)}.", err=True)
+        return

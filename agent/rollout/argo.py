@@ -1,0 +1,108 @@
+"""The front end for `argoproj.io` Rollouts.
+
+The step, pauses and abort live in the status, where Argo's kubectl plugin reads and patches them and where
+another controller may have left them. The official CRD prunes unknown fields, so the rest is an annotation.
+"""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from cede.agent.clock import parse_timestamp
+from cede.agent.rollout import argo_status
+from cede.agent.rollout.frontend import Report
+from cede.agent.rollout.replicasets import REVISION
+from cede.agent.rollout.state import STATE_ANNOTATION, Requests, State, encode_state, stored_state
+from cede.config.manifest import Manifest, annotations, dig
+from cede.config.rollout import Spec, Style
+from cede.config.rollout_parsing import parse_rollout
+from cede.config.rollout_pods import Lookup
+from cede.config.routing import routing_of
+from cede.config.traffic import Routing
+
+_IN_STATUS = (
+    *("stable", "target", "steps_id", "index", "full"),
+    *("paused_at", "inconclusive_at", "aborted_at", "restarted_at"),
+)
+_BLANK = {name: getattr(State(), name) for name in _IN_STATUS}
+
+
+class RolloutFrontEnd:
+    def spec(self, owner: Manifest, lookup: Lookup) -> Spec:
+        return parse_rollout(owner, lookup)
+
+    def fallback_spec(self, owner: Manifest) -> Spec:
+        routing, replicas = routing_of(owner), dig(owner, "spec", "replicas", default=1)
+        style: Style = "routed" if routing.routers else "rolling"
+        if dig(owner, "spec", "strategy", "blueGreen") and not dig(owner, "spec", "strategy", "canary"):
+            style = "blue-green"
+        if replicas < 0:
+            replicas = dig(owner, "status", "replicas", default=0)
+        return Spec(replicas, style, scale=routing.scale)
+
+    def routing(self, owner: Manifest) -> Routing:
+        return routing_of(owner)
+
+    def recall(self, owner: Manifest, spec: Spec) -> tuple[State, Requests]:
+        status = owner.get("status") or {}
+        pauses = {each["reason"]: _time(each, "startTime") for each in status.get("pauseConditions") or ()}
+        stored = stored_state(owner)
+        state = replace(
+            stored or State(),
+            stable=status.get("stableRS", ""),
+            target=status.get("currentPodHash", ""),
+            steps_id=status.get("currentStepHash", ""),
+            index=status.get("currentStepIndex") or 0,
+            full=bool(status.get("promoteFull")),
+            paused_at=pauses.get(argo_status.STEP_PAUSE) or pauses.get(argo_status.BLUE_GREEN_PAUSE),
+            inconclusive_at=pauses.get(argo_status.INCONCLUSIVE_PAUSE),
+            aborted_at=_time(status, "abortedAt"),
+            restarted_at=_time(status, "restartedAt"),
+        )
+        if state.target and (stored is None or state.inherited_steps):
+            state = _inherited(state, status, spec)
+        abort = bool(status.get("abort"))
+        resume = bool(status.get("controllerPause")) and not pauses
+        return state, Requests(abort=abort, retry=state.aborted and not abort, resume=resume)
+
+    def patch(self, owner: Manifest, report: Report) -> Manifest:
+        notes = {STATE_ANNOTATION: encode_state(replace(report.state, **_BLANK))}
+        if report.revision:
+            notes[REVISION] = str(report.revision)
+        notes = {name: text for name, text in notes.items() if annotations(owner).get(name) != text}
+        patch: Manifest = {"metadata": {"annotations": notes}} if notes else {}
+        if dig(owner, "spec", "replicas") is None and not report.problem:
+            # The scale subresource needs the field. A workload that is running keeps its size.
+            running = dig(report.replica_sets.get(report.state.stable), "spec", "replicas", default=1)
+            patch["spec"] = {"replicas": running}
+        return patch
+
+    def status(self, owner: Manifest, report: Report) -> Manifest:
+        return argo_status.status_of(owner, report)
+
+
+def _inherited(state: State, status: Manifest, spec: Spec) -> State:
+    """Go on from where another controller stood, although it names the same steps differently."""
+    theirs, ours = state.inherited_steps or (state.steps_id, spec.steps_id)
+    if state.steps_id != theirs:
+        return replace(state, inherited_steps=None)  # The status is cede's own by now.
+    if state.aborted and not state.abort_reason:
+        state = replace(state, abort_reason="another controller aborted it")
+    if spec.style == "blue-green" and "currentStepIndex" not in status:
+        state = replace(state, index=_blue_green_index(state, status, spec))
+    ours = ours or spec.steps_id
+    return replace(
+        state, steps_id=ours, inherited_steps=(theirs, ours) if theirs != ours or not ours else None
+    )
+
+
+def _blue_green_index(state: State, status: Manifest, spec: Spec) -> int:
+    switched = dig(status, "blueGreen", "activeSelector") == state.target
+    for index, step in enumerate(spec.steps):
+        if step.switch if switched else step.pause is not None and status.get("controllerPause"):
+            return index
+    return 0
+
+
+def _time(holder: dict[str, Any], field: str) -> float | None:
+    return parse_timestamp(holder[field]) if holder.get(field) else None

@@ -1,0 +1,137 @@
+"""Drives rollouts. A call never sleeps, and the process may be killed at any write (P9)."""
+
+import time
+from dataclasses import dataclass
+
+from cede.agent.analysis.runs import Analyses
+from cede.agent.clock import Clock, parse_timestamp
+from cede.agent.cluster.client import Cluster
+from cede.agent.cluster.errors import Conflict
+from cede.agent.lending.lender import Lender
+from cede.agent.lending.loans import Borrower
+from cede.agent.rollout import routes, workloads
+from cede.agent.rollout.decision import Phase
+from cede.agent.rollout.reconciling import Visit
+from cede.agent.rollout.roles import Dresser
+from cede.agent.rollout.state import STATE_ANNOTATION, State, stored_state
+from cede.agent.rollout.survey import survey
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
+from cede.config.names import FINALIZER
+from cede.config.rollout import Spec
+
+
+@dataclass(frozen=True)
+class Outcome:
+    phase: Phase
+    message: str = ""
+    finished: bool = False  # Promoted or aborted, traffic handed back. Old pods may still have their delay.
+    at_rest: bool = False  # Nothing is left to do.
+    waiting_for_user: bool = False
+    failed: bool = False  # Aborted, past its deadline, or not possible as specified.
+    # Reconcile again after this many seconds, or when the rollout or one of `depends_on` changes.
+    # Waiting for pods sets no short timer: a caller without watches has to poll.
+    wake_in: float | None = None
+    depends_on: frozenset[ObjectKey] = frozenset()  # Routes, ReplicaSets, and what the spec refers to.
+    warnings: tuple[str, ...] = ()
+    weight: float = 0  # The canary's percentage, as read back.
+
+
+_GONE = Outcome("Healthy", "it has been deleted", finished=True, at_rest=True)
+
+
+class Driver:
+    """Threads may share one, so long as no two work on the same rollout at once."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        lender: Lender,
+        *,
+        clock: Clock = time.time,
+        settle: float = 5.0,
+        analyses: Analyses | None = None,
+    ) -> None:
+        self._cluster = cluster
+        self._lender = lender
+        self._clock = clock
+        self._settle = settle
+        self._analyses = analyses or Analyses(cluster, clock)
+        self._dressers: dict[ObjectKey, Dresser] = {}
+
+    def reconcile(self, key: ObjectKey) -> Outcome:
+        """Do all that can be done now. Raises where the cluster cannot be reached or refuses a write."""
+        owner = self._cluster.get(key)
+        try:
+            if owner is None or "deletionTimestamp" in owner["metadata"]:
+                self._dressers.pop(key, None)
+                return self._finalize(owner) if owner else _GONE
+            return self._drive(key, owner)
+        except Conflict as conflict:
+            return Outcome("Progressing", f"{conflict.where} changed meanwhile; trying again", wake_in=0)
+
+    def let_go(self, key: ObjectKey) -> None:
+        """Stop driving. Pods, traffic and status stay as they are, for another controller to go on from."""
+        self._dressers.pop(key, None)
+        while (owner := self._cluster.get(key)) and _is_driven(owner):
+            try:
+                self._stop_analyses(owner, stored_state(owner) or State())
+                self._remove_marks(owner)
+            except Conflict:
+                continue
+            return
+
+    def _drive(self, key: ObjectKey, owner: Manifest) -> Outcome:
+        found = survey(self._cluster, self._lender, owner)
+        dresser = self._dressers.setdefault(key, Dresser())
+        visit = Visit(self._cluster, owner, found, self._analyses, dresser, self._clock)
+        decision, wake_in = visit.run(self._settle)
+        verdict, replica_sets = decision.verdict, map(ObjectKey.of, found.sets.by_hash.values())
+        settled = wake_in != 0
+        return Outcome(
+            verdict.phase,
+            verdict.message,
+            finished=verdict.finished and settled,
+            at_rest=verdict.at_rest and settled,
+            waiting_for_user=verdict.waiting_for_user and settled,
+            failed=verdict.phase == "Degraded",
+            wake_in=wake_in,
+            depends_on=frozenset({*found.routes.keys, *found.consulted, *replica_sets}),
+            warnings=tuple(filter(None, [*found.warnings, dresser.warning])),
+            weight=100 * found.routes.mesh(found.spec.scale).high / found.spec.scale,
+        )
+
+    def _finalize(self, owner: Manifest) -> Outcome:
+        """The pods outlive the finalizer, so they serve until the routes have been released."""
+        if not _is_driven(owner):
+            return _GONE
+        state, borrower = stored_state(owner) or State(), Borrower.of(owner)
+        self._stop_analyses(owner, state)
+        if state.scaled_down and not workloads.restore(self._cluster, state.scaled_down, borrower.key.name):
+            patience = dig(owner, "spec", "progressDeadlineSeconds", default=Spec.progress_deadline)
+            left = parse_timestamp(owner["metadata"]["deletionTimestamp"]) + patience - self._clock()
+            if left > 0:
+                message = f"being deleted; waiting for the pods of {state.scaled_down}"
+                return Outcome(
+                    "Progressing", message, wake_in=left, depends_on=frozenset({state.scaled_down})
+                )
+        routes.release(self._lender, borrower, routes.observe_each(self._lender, borrower, state.routes))
+        self._remove_marks(owner)
+        return _GONE
+
+    def _stop_analyses(self, owner: Manifest, state: State) -> None:
+        for name, run in state.runs.items():
+            if not run.finished:
+                self._analyses.stop(owner, name, run)
+
+    def _remove_marks(self, owner: Manifest) -> None:
+        metadata = {
+            "uid": uid(owner),
+            "resourceVersion": owner["metadata"]["resourceVersion"],
+            "finalizers": [name for name in owner["metadata"].get("finalizers", ()) if name != FINALIZER],
+            "annotations": {STATE_ANNOTATION: None},
+        }
+        self._cluster.patch(ObjectKey.of(owner), {"metadata": metadata})
+
+
+def _is_driven(owner: Manifest) -> bool:
+    return FINALIZER in owner["metadata"].get("finalizers", ()) or STATE_ANNOTATION in annotations(owner)

@@ -1,0 +1,76 @@
+"""Whether a Rollout can be carried out, found before anything changes (P10)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cede import routers
+from cede.config.analysis import check_analysis
+from cede.config.errors import RouteError
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig, labels
+from cede.config.names import HASH_LABEL, PINNED_BY_ANNOTATION, ROLLOUT_KIND
+from cede.config.rollout import Spec
+from cede.config.rollout_parsing import parse_rollout
+from cede.config.rollout_pods import Lookup
+from cede.config.routing import routing_of
+from cede.config.traffic import Route
+
+
+class Carrier(NamedTuple):
+    route: Route
+    base: Manifest | None  # The object at rest; for a generated one, its source.
+
+
+def check_rollout(manifest: Manifest, lookup: Lookup) -> list[str]:
+    """Return warnings, or raise. `lookup` gives each object as the sync would leave it.
+
+    Routes that are picked by a label selector cannot be looked up; the driver checks those.
+    """
+    spec = parse_rollout(manifest, lookup)
+    for reference in spec.analyses:
+        check_analysis(manifest, reference, lookup)
+    bound = routers.bind(routers.routes_for(routing_of(manifest)), lookup)
+    carriers = [Carrier(route, _base(route, lookup)) for route in bound if route.key.name]
+    warnings = check_carriers(spec, carriers, lookup)
+    if all(route.key.name for route in bound):
+        routers.check_features(bound, spec.traffics())
+    return warnings
+
+
+def check_carriers(spec: Spec, carriers: Sequence[Carrier], lookup: Lookup) -> list[str]:
+    warnings = []
+    for route, base in carriers:
+        if base is None:
+            hint = "Create it, or correct its name in the Rollout."
+            raise RouteError(
+                "the rollout names it, but it does not exist", where=route.source or route.key, hint=hint
+            )
+        warnings += routers.check(route, base, [] if route.role == "pin" else spec.traffics())
+        if route.key.group_kind == ("", "Service"):
+            _check_service(spec, route, base, lookup)
+    return warnings
+
+
+def _base(route: Route, lookup: Lookup) -> Manifest | None:
+    if route.role != "generated":
+        return lookup(route.key)
+    return lookup(route.source) if route.source else {}
+
+
+def _check_service(spec: Spec, route: Route, service: Manifest, lookup: Lookup) -> None:
+    pods = spec.pods
+    role = pods.stable_metadata if route.stable else pods.canary_metadata
+    offered = labels(pods.template) | role.labels
+    for key, value in dig(service, "spec", "selector", default={}).items():
+        if key != HASH_LABEL and offered.get(key) != value:
+            raise RouteError(
+                f"it selects {key}={value}, which the rollout's pods do not have",
+                where=f"{route.key}, spec.selector",
+                hint="Correct the selector, or the labels of the pod template.",
+            )
+    claimant = annotations(service).get(PINNED_BY_ANNOTATION)
+    if claimant and claimant != route.options["rollout"]:
+        other = lookup(ObjectKey(*ROLLOUT_KIND, route.key.namespace, claimant))
+        routing = routing_of(other) if other else None
+        if routing and route.key.name in (routing.stable_service, routing.canary_service):
+            what = f"Rollout {claimant} already points it at its own pods"
+            raise RouteError(what, where=route.key, hint="Give each Rollout its own Services.")

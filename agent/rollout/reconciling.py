@@ -1,0 +1,183 @@
+"""One visit to one rollout: store the intent, converge, observe, advance, until nothing more can be done."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from cede.agent.analysis.runs import Analyses, Hashes
+from cede.agent.cluster.client import Cluster
+from cede.agent.cluster.errors import Conflict, Invalid, NotFound
+from cede.agent.rollout import events, restarts, workloads
+from cede.agent.rollout.authority import rival_entries
+from cede.agent.rollout.decision import Decision, decide
+from cede.agent.rollout.frontend import Report
+from cede.agent.rollout.roles import Dresser, keep_apart
+from cede.agent.rollout.scene import Mesh, Observed
+from cede.agent.rollout.state import State, stored_state
+from cede.agent.rollout.survey import Survey
+from cede.config.errors import CedeError, RouteError
+from cede.config.manifest import Manifest, ObjectKey, dig, uid
+from cede.config.names import FINALIZER
+
+_MOST_ROUNDS = 20
+
+
+class Visit:
+    def __init__(
+        self,
+        cluster: Cluster,
+        owner: Manifest,
+        found: Survey,
+        analyses: Analyses,
+        dresser: Dresser,
+        clock: Callable[[], float],
+    ) -> None:
+        self._cluster = cluster
+        self._owner = owner
+        self._key = ObjectKey.of(owner)
+        self._found = found
+        self._analyses = analyses
+        self._dresser = dresser
+        self._clock = clock
+        self._timers: dict[str, float | None] = {}  # Seconds from now, by what set them.
+        self._restarted = False
+
+    def run(self, settle: float) -> tuple[Decision, float | None]:
+        """The last decision, and the seconds until the next one is due."""
+        found = self._found
+        for _ in range(_MOST_ROUNDS):
+            before, requests = found.front_end.recall(self._owner, found.spec)
+            mesh, workload = found.routes.mesh(found.spec.scale), workloads.replicas_of(self._workload())
+            observed = Observed(found.target, found.sets.revisions(), mesh, requests, found.problem, workload)
+            decision = decide(found.spec, before, observed, now=self._clock(), settle=settle)
+            state = self._with_bookkeeping(self._measured(before, decision))
+            resized = "replicas" not in self._owner["spec"] and not found.problem
+            self._store(before, state, decision, mesh)
+            if resized:  # The spec was read without its replicas, which have only now been filled in.
+                break
+            if not self._converge(decision, mesh) and state == decision.state and not self._tidy(decision):
+                timers = [decision.wake_in, *self._timers.values()]
+                return decision, min((timer for timer in timers if timer is not None), default=None)
+        return decision, 0
+
+    def _workload(self) -> Manifest | None:
+        workload = self._found.spec.workload
+        return self._found.consulted[workload.key] if workload else None
+
+    def _measured(self, before: State, decision: Decision) -> State:
+        state, runs = decision.state, dict(decision.state.runs)
+        for name, run in before.runs.items():
+            if not run.finished and (name not in decision.runs or name not in runs):
+                stopped = self._analyses.stop(self._owner, name, run)
+                self._timers.pop(name, None)
+                if name in runs:
+                    runs[name] = stopped
+        hashes = Hashes(state.stable, state.target)
+        for name, reference in decision.runs.items():
+            known = runs.get(name)
+            if known is None or not (known.finished or self._timers.get(name)):
+                run, self._timers[name] = self._analyses.advance(self._owner, name, reference, hashes, known)
+                runs[name] = self._analyses.stop(self._owner, name, run) if run.finished else run
+        return replace(state, runs=runs)
+
+    def _with_bookkeeping(self, state: State) -> State:
+        """Note each object before the first write to it, so that no crash can leave one forgotten."""
+        found, workload = self._found, self._found.spec.workload
+        changes: dict[str, Any] = {"routes": found.routes.routes, "warning": self._dresser.warning}
+        if self._restarted:
+            changes["restarted_at"] = found.spec.restart_at
+        if not found.problem:
+            changes["selector"] = found.selector
+            changes["scaled_down"] = workload.key if workload and workload.scale_down != "never" else None
+            if state.scaled_down not in (None, changes["scaled_down"]) and state.scaled_down:
+                workloads.restore(self._cluster, state.scaled_down, self._key.name)
+        return replace(state, **changes)
+
+    def _store(self, before: State, state: State, decision: Decision, mesh: Mesh) -> None:
+        """Both writes are guarded, so a request that a user makes meanwhile is never overwritten."""
+        found, now = self._found, self._clock()
+        sets, message = found.sets, dig(self._owner, "status", "message", default="")
+        report = Report(
+            found.spec,
+            state,
+            decision.verdict,
+            found.problem,
+            mesh,
+            sets.by_hash,
+            sets.number(state.target),
+            now,
+        )
+        if not found.problem or state.routes or stored_state(self._owner) is not None:
+            self._patch(found.front_end.patch(self._owner, report))
+        status = found.front_end.status(self._owner, report)
+        if status != self._owner.get("status"):
+            self._owner = self._cluster.update({**self._owner, "status": status}, subresource="status")
+        for transition in events.transitions(before, message, report):
+            events.record(self._cluster, self._owner, transition, now)
+
+    def _patch(self, patch: Manifest) -> None:
+        present, metadata = self._owner["metadata"], dict(patch.get("metadata", {}))
+        if FINALIZER not in present.get("finalizers", ()):
+            metadata["finalizers"] = [*present.get("finalizers", ()), FINALIZER]
+            # From here on, another controller's entry for the status means that it is still at work.
+            if rivals := rival_entries(self._owner):
+                metadata["managedFields"] = [each for each in present["managedFields"] if each not in rivals]
+        if metadata or patch:
+            guard = {"uid": uid(self._owner), "resourceVersion": present["resourceVersion"]}
+            self._owner = self._cluster.patch(self._key, patch | {"metadata": metadata | guard})
+
+    def _converge(self, decision: Decision, mesh: Mesh) -> bool:
+        found, state = self._found, decision.state
+        if found.problem and FINALIZER not in self._owner["metadata"].get("finalizers", ()):
+            return False  # It was never driven, and nothing changes until it can be.
+        writes = found.routes.writes(decision.moves)
+        if not found.problem:
+            keep_apart(found.sets, found.spec.pods, state)
+        for hash_, size in decision.sizes.items():
+            is_target = hash_ == state.target and not found.problem
+            writes.append(partial(found.sets.resize, found.spec, state, hash_, size, is_target=is_target))
+        if decision.workload_size is not None:
+            writes.append(partial(self._scale_workload, decision.workload_size))
+        wrote = _attempt_all(writes)
+        if mesh.lent and not found.routes.mesh(found.spec.scale).lent:
+            handed_back = events.Transition("RoutesHandedBack", "The routes are as Git has them again")
+            events.record(self._cluster, self._owner, handed_back, self._clock())
+        return wrote
+
+    def _scale_workload(self, replicas: int) -> bool:
+        deployment = self._workload()
+        assert deployment is not None
+        scaled = workloads.scale_down(self._cluster, deployment, self._key.name, replicas)
+        self._found.consulted[ObjectKey.of(deployment)] = scaled
+        return True
+
+    def _tidy(self, decision: Decision) -> bool:
+        """The work that traffic does not depend on. Returns whether there is news to store."""
+        found, dresser, now = self._found, self._dresser, self._clock()
+        if found.problem:
+            return False
+        dresser.dress(self._cluster, found.sets, found.spec.pods, decision.state, now)
+        self._timers["roles"] = None if dresser.retry_at is None else max(0, dresser.retry_at - now)
+        for hash_ in decision.expired:
+            found.sets.delete(hash_)
+        if decision.restarting:
+            self._restarted = restarts.restart_some(self._cluster, found.sets, found.spec)
+            self._timers["restart"] = None if self._restarted else restarts.RECHECK
+        return (decision.restarting and self._restarted) or dresser.warning != decision.state.warning
+
+
+def _attempt_all(writes: list[Callable[[], bool]]) -> bool:
+    """Returns whether any changed something. One object's refusal is raised after the others are done."""
+    wrote, refusals = False, list[CedeError]()
+    for write in writes:
+        try:
+            wrote |= write()
+        except (Conflict, Invalid, RouteError) as error:
+            refusals.append(error)
+        except NotFound as error:
+            refusals.append(Conflict("it was deleted meanwhile", status=409, where=error.where))
+    if refusals:
+        raise refusals[0]
+    return wrote

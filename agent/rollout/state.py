@@ -1,0 +1,92 @@
+"""All that the engine remembers of a rollout between two decisions."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from cede.agent.analysis.state import Run
+from cede.config.errors import ConfigError
+from cede.config.manifest import Manifest, ObjectKey, annotations
+from cede.config.traffic import Route, Stored
+
+STATE_ANNOTATION = "cede.dev/rollout-state"
+FORMAT_VERSION = 1
+
+
+class Sighting(Stored, frozen=True):
+    value: str
+    since: float  # When it was first read back, which is never before it was written.
+
+
+class Stall(Stored, frozen=True):
+    """A wait that counts towards the progress deadline."""
+
+    situation: str
+    available: int  # The most pods so far, so that a crash loop does not pass for progress.
+    since: float
+
+
+class State(Stored, frozen=True):
+    stable: str = ""  # Hashes. There is no stable revision until one has been fully available.
+    target: str = ""
+    steps_id: str = ""
+    index: int = 0
+    full: bool = False  # Steps and analysis are being skipped.
+    paused_at: float | None = None
+    inconclusive_at: float | None = None
+    aborted_at: float | None = None
+    restarted_at: float | None = None
+
+    abort_reason: str = ""
+    runs: dict[str, Run] = {}
+    seen: dict[str, Sighting] = {}  # The stable pins, the canary pins and the split.
+    stall: Stall | None = None
+    retiring: tuple[str, ...] = ()  # Former stable revisions, which get the scale-down delay.
+    routes: tuple[Route, ...] = ()  # All that may hold a loan or a pin of this rollout.
+    selector: str = ""
+    scaled_down: ObjectKey | None = None  # The Deployment that may need its replicas back.
+    inherited_steps: tuple[str, str] | None = None  # Another controller's id for the steps, and ours.
+    warning: str = ""  # About cosmetic work, which never holds a rollout up.
+
+    @property
+    def aborted(self) -> bool:
+        return self.aborted_at is not None
+
+    @property
+    def updating(self) -> bool:
+        """A new revision is on its way to replace the stable one."""
+        return self.stable not in ("", self.target) and not self.aborted
+
+
+@dataclass(frozen=True)
+class Requests:
+    """What the user has asked for since the last decision. A front end may also set `index` and `full`."""
+
+    abort: bool = False
+    retry: bool = False
+    resume: bool = False
+
+
+class _Envelope(msgspec.Struct):
+    version: int
+    state: msgspec.Raw
+
+
+def stored_state(owner: Manifest) -> State | None:
+    text = annotations(owner).get(STATE_ANNOTATION)
+    if not text:
+        return None
+    where = f"{ObjectKey.of(owner)}, annotation {STATE_ANNOTATION}"
+    try:
+        envelope = msgspec.json.decode(text, type=_Envelope)
+        if envelope.version > FORMAT_VERSION:
+            what = f"a newer cede wrote this state (format {envelope.version})"
+            raise ConfigError(what, where=where, hint="Upgrade cede.")
+        return msgspec.json.decode(envelope.state, type=State)
+    except msgspec.DecodeError as error:
+        hint = "Remove the annotation; the rollout goes on from its status."
+        raise ConfigError(f"the state is damaged ({error})", where=where, hint=hint) from None
+
+
+def encode_state(state: State) -> str:
+    return msgspec.json.encode({"version": FORMAT_VERSION, "state": state}, order="deterministic").decode()

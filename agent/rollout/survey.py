@@ -1,0 +1,101 @@
+"""Reads everything about one rollout, and writes nothing."""
+
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+
+from cede import routers
+from cede.agent.cluster.client import Cluster
+from cede.agent.cluster.errors import Forbidden
+from cede.agent.lending.holding import Holding
+from cede.agent.lending.lender import Lender
+from cede.agent.lending.loans import Borrower
+from cede.agent.rollout.argo import RolloutFrontEnd
+from cede.agent.rollout.frontend import FrontEnd
+from cede.agent.rollout.preflight import Carrier, check_carriers
+from cede.agent.rollout.replicasets import ReplicaSets
+from cede.agent.rollout.routes import Routes, observe_each
+from cede.agent.rollout.state import State
+from cede.config.analysis import check_analysis
+from cede.config.errors import CedeError, ConfigError, RouteError
+from cede.config.manifest import Manifest, ObjectKey
+from cede.config.names import ROLLOUT_KIND
+from cede.config.rollout import Spec
+from cede.config.rollout_pods import selector_text
+
+FRONT_ENDS: dict[tuple[str, str], FrontEnd] = {ROLLOUT_KIND: RolloutFrontEnd()}
+
+
+@dataclass
+class Survey:
+    """The first thing found wrong is the `problem`. The rest is still read, so that exits keep working."""
+
+    front_end: FrontEnd
+    spec: Spec
+    selector: str
+    sets: ReplicaSets
+    routes: Routes
+    target: str
+    problem: str
+    warnings: list[str]
+    consulted: dict[ObjectKey, Manifest | None]  # Other objects that the spec refers to.
+
+
+def survey(cluster: Cluster, lender: Lender, owner: Manifest, *, read_only: bool = False) -> Survey:
+    """`read_only` is for credentials that may not create a ReplicaSet, even as a dry run."""
+    front_end, borrower = FRONT_ENDS[ObjectKey.of(owner).group_kind], Borrower.of(owner)
+    consulted: dict[ObjectKey, Manifest | None] = {}
+    problems: list[CedeError] = []
+
+    def lookup(key: ObjectKey) -> Manifest | None:
+        if key not in consulted:
+            consulted[key] = cluster.get(key)
+        return consulted[key]
+
+    try:
+        spec = front_end.spec(owner, lookup)
+    except ConfigError as error:
+        spec = front_end.fallback_spec(owner)
+        problems.append(error)
+    state, _ = front_end.recall(owner, spec)
+    selector = state.selector or selector_text(spec.pods.selector)
+    sets = ReplicaSets(cluster, owner, selector)
+    named, warnings, target = None, [], state.target
+    try:
+        if not problems:
+            _check_selector(owner, spec, state)
+            named = _named(lender, front_end, owner)
+            warnings = _check(spec, named, lookup)
+            with suppress(Forbidden) if read_only else nullcontext():
+                target = sets.find(spec.pods, preferred=(state.stable, state.target))
+            if target != state.stable:
+                for reference in spec.analyses:
+                    check_analysis(owner, reference, lookup)
+    except (ConfigError, RouteError) as error:
+        problems.append(error)
+    if named is None or (problems and not state.routes):
+        named = observe_each(lender, borrower, state.routes)
+    problem = ". ".join(filter(None, str(problems[0]).split("\n  "))) if problems else ""
+    routes = Routes(lender, borrower, named, state.routes)
+    return Survey(front_end, spec, selector, sets, routes, target, problem, warnings, consulted)
+
+
+def _named(lender: Lender, front_end: FrontEnd, owner: Manifest) -> list[Holding]:
+    routes = routers.routes_for(front_end.routing(owner))
+    named = lender.observe(Borrower.of(owner), routes)
+    if any(route.role != "pin" for route in routes) and all(each.route.role == "pin" for each in named):
+        hint = "Label a route to match, or correct the selector."
+        raise RouteError("its route selectors match nothing", where=ObjectKey.of(owner), hint=hint)
+    return named
+
+
+def _check(spec: Spec, named: list[Holding], lookup: Callable[[ObjectKey], Manifest | None]) -> list[str]:
+    warnings = check_carriers(spec, [Carrier(holding.route, holding.base) for holding in named], lookup)
+    routers.check_features([holding.route for holding in named], spec.traffics())
+    return warnings
+
+
+def _check_selector(owner: Manifest, spec: Spec, state: State) -> None:
+    if state.stable and state.selector not in ("", selector_text(spec.pods.selector)):
+        where = f"{ObjectKey.of(owner)}: spec.selector"
+        raise ConfigError("the selector cannot be changed", where=where, hint=f"Restore {state.selector}.")

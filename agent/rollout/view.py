@@ -1,0 +1,211 @@
+"""A rollout as it stands, for `cede rollout status` and whatever else shows one. It only reads."""
+
+import time
+from typing import Literal
+
+import msgspec
+
+from cede.agent.analysis.state import MetricState
+from cede.agent.clock import Clock, timestamp
+from cede.agent.cluster.client import Cluster
+from cede.agent.lending.holding import Holding
+from cede.agent.lending.lender import Lender
+from cede.agent.rollout import workloads
+from cede.agent.rollout.authority import who_drives
+from cede.agent.rollout.decision import Phase, Verdict, decide
+from cede.agent.rollout.scene import Observed
+from cede.agent.rollout.state import State
+from cede.agent.rollout.survey import Survey, survey
+from cede.config.durations import format_duration
+from cede.config.manifest import Manifest, ObjectKey, dig
+from cede.config.rollout import FOREVER, Step
+from cede.config.settings import RolloutMode
+
+
+class View(msgspec.Struct, frozen=True, rename="camel"):
+    """Its JSON is a documented format: add fields, never change them."""
+
+
+class StepView(View, frozen=True):
+    description: str
+    state: Literal["done", "current", "pending"]
+
+
+class RevisionView(View, frozen=True):
+    number: int
+    hash: str
+    role: Literal["stable", "canary", "aborted", "old"]
+    images: list[str]
+    replicas: int
+    available: int
+    scale_down_at: str | None
+
+
+class SplitView(View, frozen=True):
+    name: str
+    weights: dict[str, int]
+    canary_share: float  # The percentage of this route's requests, other destinations counted.
+
+
+class RouteView(View, frozen=True):
+    kind: str
+    namespace: str
+    name: str
+    in_git: bool  # Of one of cede's apps.
+    on_loan_since: str | None
+    splits: list[SplitView]
+    managed_routes: list[str]
+    pins: dict[str, str]
+    pending: str
+
+
+class RunView(View, frozen=True):
+    name: str
+    phase: str
+    message: str
+    metrics: tuple[MetricState, ...]
+
+
+class RolloutView(View, frozen=True):
+    namespace: str
+    name: str
+    strategy: str
+    phase: str
+    message: str
+    waiting_for: str
+    finished: bool
+    waiting_for_user: bool
+    pause_ends_at: str | None
+    driven_by_cede: bool
+    driver_reason: str
+    replicas: int
+    weight: float  # The canary's percentage of what the rollout steers, as read back.
+    steps: list[StepView]
+    revisions: list[RevisionView]
+    routes: list[RouteView]
+    analyses: list[RunView]
+    warnings: list[str]
+
+
+def describe(
+    cluster: Cluster,
+    lender: Lender,
+    rollout: Manifest,
+    *,
+    mode: RolloutMode = "auto",
+    clock: Clock = time.time,
+    settle: float = 5.0,
+) -> RolloutView:
+    key, authority = ObjectKey.of(rollout), who_drives(cluster, rollout, mode, clock)
+    found = survey(cluster, lender, rollout, read_only=True)
+    spec, mesh = found.spec, found.routes.mesh(found.spec.scale)
+    state, _ = found.front_end.recall(rollout, spec)
+    verdict = _verdict(found, rollout, clock(), settle) if authority.drives else _reported(rollout)
+    pause = spec.steps[state.index].pause if 0 <= state.index < len(spec.steps) else None
+    ends = state.paused_at + pause if state.paused_at and pause and pause != FOREVER else None
+    return RolloutView(
+        namespace=key.namespace,
+        name=key.name,
+        strategy="blue-green" if spec.style == "blue-green" else "canary",
+        phase=verdict.phase,
+        message=verdict.message,
+        waiting_for=verdict.waiting_for,
+        finished=verdict.finished,
+        waiting_for_user=verdict.waiting_for_user,
+        pause_ends_at=timestamp(ends) if ends else None,
+        driven_by_cede=authority.drives,
+        driver_reason=authority.reason,
+        replicas=spec.replicas,
+        weight=100 * mesh.high / spec.scale,
+        steps=[_step(step, index, state) for index, step in enumerate(spec.steps)],
+        revisions=_revisions(found, state),
+        routes=[_route(holding) for holding in found.routes.named + found.routes.leaving],
+        analyses=[RunView(name, run.phase, run.message, run.metrics) for name, run in state.runs.items()],
+        warnings=[*found.warnings, *filter(None, [state.warning])],
+    )
+
+
+def describe_step(step: Step) -> str:
+    parts = []
+    if step.weight is not None:
+        parts.append(f"set weight {step.weight}")
+    if scale := step.scale:
+        by_weight = "its traffic" if scale.weight is None else f"weight {scale.weight}"
+        parts.append(f"scale the canary to {by_weight if scale.replicas is None else scale.replicas}")
+    for kind, route in (("header", step.header), ("mirror", step.mirror)):
+        if route is not None:
+            parts.append(f"{'set' if route.match else 'remove'} the {kind} route {route.name}")
+    if step.switch:
+        parts.append("switch the active Service")
+    if step.pause is not None:
+        parts.append(
+            "pause until promoted" if step.pause == FOREVER else f"pause {format_duration(step.pause)}"
+        )
+    if step.analysis is not None:
+        names = [str(dig(each, "templateName")) for each in step.analysis.get("templates") or ()]
+        parts.append(f"analysis {', '.join(names)}")
+    return "; ".join(parts)
+
+
+def _verdict(found: Survey, rollout: Manifest, now: float, settle: float) -> Verdict:
+    """Worked out afresh, because the stored status is only as new as the last visit of a driver."""
+    spec = found.spec
+    state, requests = found.front_end.recall(rollout, spec)
+    workload = workloads.replicas_of(found.consulted.get(spec.workload.key) if spec.workload else None)
+    mesh, revisions = found.routes.mesh(spec.scale), found.sets.revisions()
+    observed = Observed(found.target, revisions, mesh, requests, found.problem, workload)
+    return decide(spec, state, observed, now=now, settle=settle).verdict
+
+
+def _reported(rollout: Manifest) -> Verdict:
+    status = rollout.get("status") or {}
+    phase: Phase = status.get("phase", "Progressing")
+    finished = phase == "Healthy" or bool(status.get("abort"))
+    return Verdict(phase, status.get("message", ""), finished=finished)
+
+
+def _step(step: Step, index: int, state: State) -> StepView:
+    if state.updating and index == state.index:
+        return StepView(describe_step(step), "current")
+    return StepView(describe_step(step), "done" if index < state.index else "pending")
+
+
+def _revisions(found: Survey, state: State) -> list[RevisionView]:
+    roles: dict[str, Literal["stable", "canary", "aborted"]] = {
+        state.target: "aborted" if state.aborted else "canary",
+        state.stable or state.target: "stable",
+    }
+    views = [
+        RevisionView(
+            found.sets.number(each.hash),
+            each.hash,
+            roles.get(each.hash, "old"),
+            [
+                container.get("image", "")
+                for container in found.sets.by_hash[each.hash]["spec"]["template"]["spec"]["containers"]
+            ],
+            each.replicas,
+            each.available,
+            timestamp(each.deadline) if each.deadline else None,
+        )
+        for each in found.sets.revisions()
+    ]
+    return sorted(views, key=lambda view: -view.number)
+
+
+def _route(holding: Holding) -> RouteView:
+    key, reading, loan = holding.route.key, holding.reading, holding.loan
+    pins = {"stable": reading.stable_hash, "canary": reading.canary_hash}
+    return RouteView(
+        key.kind,
+        key.namespace,
+        key.name,
+        in_git=holding.ours,
+        on_loan_since=loan.since if loan else None,
+        splits=[
+            SplitView(each.name, each.weights, round(each.share(each.canary), 1)) for each in reading.splits
+        ],
+        managed_routes=list(reading.managed),
+        pins={side: pin for side, pin in pins.items() if pin},
+        pending=reading.pending,
+    )
