@@ -79,6 +79,11 @@ class Application:
     notes: tuple[str, ...] = ()  # About fields that have no effect, each with its file and line.
 
     @property
+    def prunes(self) -> bool:
+        """Whether the agent prunes it."""
+        return self.automated is not None and self.automated.prune
+
+    @property
     def skip_reconcile(self) -> bool:
         return self.annotations.get("argocd.argoproj.io/skip-reconcile", "").lower() in ("true", "t", "1")
 

@@ -27,6 +27,10 @@ class SourceError(CedeError):
     """A repository could not be fetched or rendered."""
 
 
+class MissingPathError(SourceError):
+    """The commit has no such folder."""
+
+
 class RouteError(CedeError):
     """A route cannot carry the traffic that a rollout asks of it."""
 

@@ -125,3 +125,10 @@ def cede(sandbox, state_namespace, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(sandbox.kubeconfig))
     monkeypatch.setenv("CEDE_STATE_NAMESPACE", state_namespace)
     return run_cede
+
+
+@pytest.fixture
+def app(cede, repo, cluster, namespace, requests):
+    from tests.support.apps import App
+
+    return App(cede, repo, cluster, namespace, requests)

@@ -129,3 +129,11 @@ def output_option(*formats: str) -> _Option:
         show_default=True,
         help="The format.",
     )
+
+
+def revision_options(command: Command) -> Command:
+    """Gives the command `local: Path | None` and `against: str | None`."""
+    folder = click.Path(exists=True, file_okay=False, path_type=Path)
+    local = click.option("--local", type=folder, help="Read this working tree, uncommitted edits included.")
+    against = click.option("--against", metavar="REV", help="Compare with this revision, and use no cluster.")
+    return local(against(command))

@@ -5,7 +5,7 @@ import posixpath
 from typing import Literal
 
 from cede.agent.sources.snapshot import Found, Snapshot
-from cede.config.errors import SourceError
+from cede.config.errors import MissingPathError, SourceError
 from cede.config.reading import read_yaml
 from cede.config.source import Source, with_overrides
 
@@ -15,7 +15,7 @@ KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization
 def find_folder(snapshot: Snapshot, path: str) -> Found:
     found = snapshot.find(path)
     if found is None:
-        raise SourceError(f"there is no folder {path}", where=snapshot.label, hint=_hint(snapshot, path))
+        raise MissingPathError(f"there is no folder {path}", where=snapshot.label, hint=_hint(snapshot, path))
     if not found.is_folder:
         hint = "Give its folder as the path, and name the file in `directory.include`."
         raise SourceError(f"the path {path} is a file, not a folder", where=snapshot.label, hint=hint)

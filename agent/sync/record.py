@@ -65,6 +65,7 @@ class Summary(Stored, frozen=True):
     revision: str = ""  # Of the last sync that succeeded.
     history: tuple[SyncEvent, ...] = ()  # Newest first.
     rollouts: tuple[ObjectKey, ...] = ()
+    hooks: str = ""  # A digest of the hooks that last ran to the end. Empty while they are owed.
 
 
 @dataclass(frozen=True)

@@ -62,11 +62,17 @@ class RecordStore:
                 return self._open(head)
         raise self._damaged(state_name(app), "a part of it is missing")
 
+    def version(self, app: str) -> str:
+        """The `resource_version` that loading the record would give."""
+        return str(
+            dig(self._cluster.get(self._key(state_name(app))), "metadata", "resourceVersion", default="")
+        )
+
     def summaries(self) -> list[Summary]:
         return sorted((self._summary(head) for head in self._heads()), key=lambda summary: summary.app)
 
     def holders(self, objects: dict[ObjectKey, str]) -> dict[ObjectKey, dict[str, bool]]:
-        """For objects given with their UIDs: the apps that list each, and whether they still want it."""
+        """For objects given with their UIDs, if known: the apps that list each, and if they still want it."""
         found: dict[ObjectKey, dict[str, bool]] = {}
         for head in self._heads():
             app, version = self._summary(head).app, head["metadata"]["resourceVersion"]
@@ -80,7 +86,7 @@ class RecordStore:
                     self._inventories[app] = known
             for key in objects.keys() & known[1].keys():
                 listed_uid, wanted = known[1][key]
-                if listed_uid in (objects[key], ""):
+                if listed_uid in (objects[key], "") or not objects[key]:
                     found.setdefault(key, {})[app] = wanted
         return found
 

@@ -1,0 +1,75 @@
+"""From a command's flags to its apps."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from cede.agent.apps import AppSet, app_for_repo, load_apps
+from cede.agent.cli.options import Selection
+from cede.agent.cli.output import tell
+from cede.agent.sync.fleet import Fleet
+from cede.agent.sync.record import Record
+from cede.agent.sync.target import Target
+from cede.agent.sync.workspace import Workspace
+from cede.config.errors import ConfigError
+from cede.config.settings import Settings
+
+_COLLECT_EVERY = 200_000  # Manifests have no cycles, and the collector would scan them again and again.
+
+
+def app_set(selection: Selection) -> AppSet:
+    if selection.files and selection.repo:
+        raise click.UsageError("Give either -f or --repo, not both.")
+    if selection.repo:
+        app = app_for_repo(
+            selection.repo,
+            path=selection.path or ".",
+            revision=selection.revision or "HEAD",
+            namespace=selection.namespace,
+            name=selection.name,
+            recurse=selection.recurse,
+        )
+        return AppSet((app,))
+    if not selection.files:
+        raise click.UsageError("Say which apps: -f with Application files, or --repo URL.")
+    if given := [
+        flag for flag in ("path", "revision", "namespace", "name", "recurse") if getattr(selection, flag)
+    ]:
+        raise click.UsageError(f"--{given[0]} goes with --repo. With -f, the Application says it.")
+    return load_apps(selection.files)
+
+
+@contextmanager
+def open_fleet(selection: Selection, settings: Settings, *, local: Path | None = None) -> Iterator[Fleet]:
+    apps = app_set(selection)
+    for warning in apps.warnings:
+        tell(f"warning: {warning}")
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_COLLECT_EVERY)
+    try:
+        with Workspace(settings, apps.argocd) as workspace:
+            yield Fleet(workspace, apps.apps, local=local)
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@contextmanager
+def recorded_apps(selection: Selection, settings: Settings) -> Iterator[list[tuple[Target, Record]]]:
+    """The records of the chosen apps, or with no -f or --repo of those in the cluster. Git is not read."""
+    given = {app.name: app for app in app_set(selection).apps} if selection.files or selection.repo else {}
+    with Workspace(settings) as workspace:
+        names = (
+            selection.names or list(given) or [each.app for each in workspace.target().records.summaries()]
+        )
+        targets = [workspace.target(given.get(name)) for name in names]
+        records = [target.records.load(name) for target, name in zip(targets, names, strict=True)]
+        if unknown := [each.app for each in records if not each.resource_version and each.app not in given]:
+            known = ", ".join(each.app for each in workspace.target().records.summaries()[:20]) or "none"
+            where = f"namespace {settings.state_namespace}"
+            raise ConfigError(
+                f"there is no record of an app {unknown[0]!r}", where=where, hint=f"The apps are: {known}."
+            )
+        yield list(zip(targets, records, strict=True))

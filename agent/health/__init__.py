@@ -1,0 +1,1 @@
+"""Whether a live object is doing its job. These are pure functions of the object."""

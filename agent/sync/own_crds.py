@@ -1,0 +1,45 @@
+"""CRDs of cede's own writing, for clusters that have none for the kinds that cede runs."""
+
+from importlib import resources
+
+import yaml
+
+from cede.config.manifest import Manifest
+from cede.config.names import ROLLOUT_KIND
+
+# Their version and scope. They have no schema: cede checks these objects itself.
+_SCHEMALESS = {
+    ("argoproj.io", "AnalysisTemplate"): ("v1alpha1", "Namespaced"),
+    ("argoproj.io", "ClusterAnalysisTemplate"): ("v1alpha1", "Cluster"),
+}
+
+
+def own_crd(group: str, kind: str) -> Manifest | None:
+    if (group, kind) == ROLLOUT_KIND:
+        crd: Manifest = yaml.safe_load(
+            (resources.files("cede.agent.cluster") / "rollout-crd.yaml").read_bytes()
+        )
+        return crd
+    if (group, kind) not in _SCHEMALESS:
+        return None
+    version, scope = _SCHEMALESS[group, kind]
+    plural = kind.lower().removesuffix("y") + ("ies" if kind.endswith("y") else "s")
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    served = {
+        "name": version,
+        "served": True,
+        "storage": True,
+        "schema": schema,
+        "subresources": {"status": {}},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}", "labels": {"app.kubernetes.io/managed-by": "cede"}},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [served],
+        },
+    }

@@ -1,0 +1,196 @@
+"""Makes an app's plan. It only reads."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from cede.agent.cluster.errors import Forbidden, Invalid, NotFound, Unreachable
+from cede.agent.rollout.preflight import check_rollout
+from cede.agent.sync.claims import Claims
+from cede.agent.sync.comparing import Comparer
+from cede.agent.sync.desired import NAMESPACE_KIND, Wanted
+from cede.agent.sync.fleet import Fleet
+from cede.agent.sync.live import Found
+from cede.agent.sync.plan import Plan
+from cede.agent.sync.pruning import Pruner
+from cede.agent.sync.record import Record, Summary
+from cede.agent.sync.replicas import ReplicaKeepers
+from cede.agent.sync.rule_reports import report_rules
+from cede.agent.sync.sharing import foreign_claims, settle_claims
+from cede.agent.sync.steps import Apply, Choices, failed
+from cede.agent.sync.workspace import Prepared
+from cede.config.errors import CedeError
+from cede.config.manifest import Manifest, ObjectKey, api_version
+from cede.config.names import ROLLOUT_KIND
+from cede.diffing.results import Action, ObjectDiff
+
+# A change to one of these may be what lets another object through.
+_GATEKEEPERS = ("CustomResourceDefinition", "ResourceQuota", "LimitRange", "Namespace")
+
+
+def make_plan(fleet: Fleet, name: str, choices: Choices) -> Plan:
+    return _Planner(fleet, fleet.prepared(name), choices).plan()
+
+
+class _Planner:
+    def __init__(self, fleet: Fleet, prepared: Prepared, choices: Choices) -> None:
+        self.fleet, self.prepared, self.choices = fleet, prepared, choices
+        self.target, self.desired = prepared.target, prepared.desired
+        self.warnings = [*prepared.app.notes, *prepared.rendering.warnings, *self.desired.warnings]
+        self.approximate = False
+        self.record = self._load_record()
+        self.found = self._read()
+        self._get = cache(self.target.cluster.get)
+
+    def plan(self) -> Plan:
+        app, leaving = self.prepared.app, self.record.entries.keys() - self.desired.objects.keys()
+        comparer = Comparer(
+            self.target,
+            Claims(self.target, self.desired, self._lookup),
+            ReplicaKeepers(self.target.live, self.desired, leaving),
+            app.ignore_rules,
+            self.fleet.workspace.jq.paths,
+            validate_new=not self.choices.syncing,
+        )
+        steps = self._compare_all(comparer)
+        rules, rule_warnings = report_rules(app.ignore_rules, steps)
+        if not app.options.respect_ignore_differences and any(not step.diff.in_sync for step in steps):
+            comparer = replace(comparer, rules=())
+            steps = self._compare_all(comparer)
+        if not self.approximate:
+            steps = settle_claims(steps, self.prepared, self.record, self.fleet, self.choices.take_over)
+        steps = self._check_namespaces(steps)
+        steps = self._defer_mendable(self._check_rollouts(steps, comparer.claims))
+        removals = Pruner(self.prepared, self.record, self.fleet, self.choices).plan(self.found)
+        self.warnings += [*rule_warnings, *(warning for step in steps for warning in step.warnings)]
+        self.warnings += foreign_claims(step.live for step in steps if step.live and step.wanted.tracked)
+        warnings = tuple(dict.fromkeys(self.warnings))
+        return Plan(
+            self.prepared,
+            self.record,
+            self.choices,
+            comparer,
+            steps,
+            removals,
+            rules,
+            warnings,
+            self.approximate,
+        )
+
+    def _load_record(self) -> Record:
+        try:
+            return self.target.records.load(self.prepared.app.name)
+        except Forbidden as error:
+            if self.choices.syncing:
+                raise
+            self.approximate = True
+            self.warnings.append(
+                f"the record cannot be read, so objects that left Git are not shown: {error.what}"
+            )
+            return Record(Summary(self.prepared.app.name))
+
+    def _read(self) -> Found:
+        versions: dict[ObjectKey, str | None] = dict.fromkeys(self.record.entries)
+        versions |= {key: api_version(wanted.manifest) for key, wanted in self.desired.objects.items()}
+        found = self.target.live.read(versions)
+        tracked = [key for key, wanted in self.desired.objects.items() if wanted.tracked]
+        errors = [error for key in tracked if isinstance(error := found[key], CedeError)]
+        denied = [error for error in errors if isinstance(error, Forbidden)]
+        if errors and len(errors) == len(tracked):
+            raise errors[0]
+        if denied and self.choices.syncing:
+            raise denied[0]
+        return found
+
+    def _compare_all(self, comparer: Comparer) -> list[Apply]:
+        return list(
+            self.target.pool.map(
+                lambda wanted: self._compare(comparer, wanted), self.desired.objects.values()
+            )
+        )
+
+    def _compare(self, comparer: Comparer, wanted: Wanted) -> Apply:
+        live, key = self.found[wanted.key], wanted.key
+        if isinstance(live, Forbidden) and not wanted.tracked:
+            # A confined cede may not look at its own namespace.
+            return Apply(wanted, ObjectDiff.of(key, Action.NONE))
+        if isinstance(live, CedeError):
+            return failed(wanted, live, deferred=isinstance(live, Unreachable))
+        served = live or self.target.cluster.discovery.find(key.group, key.kind, api_version(wanted.manifest))
+        if not (
+            served
+            or key.group_kind in self.desired.defined_kinds
+            or wanted.options.skip_dry_run_on_missing_resource
+        ):
+            what = f"the cluster does not serve {key.kind} in {wanted.manifest['apiVersion']}"
+            hint = f"Install its CRD, or correct {wanted.origin}."
+            return failed(wanted, NotFound(what, status=404, where=key, hint=hint))
+        return comparer.compare(wanted, live, self.record.entries.get(key))
+
+    def _lookup(self, key: ObjectKey) -> Manifest | None:
+        """The object as the sync would leave it, but for overlays."""
+        wanted = self.desired.objects.get(key)
+        return wanted.manifest if wanted else self._get(key)
+
+    def _check_namespaces(self, steps: list[Apply]) -> list[Apply]:
+        """A diff goes on without them, since it may well be run before they are made."""
+        needed = {step.key.namespace for step in steps if step.diff.action == Action.CREATE}
+        needed -= {"", *(step.key.namespace for step in steps if step.live)}
+        needed -= {hook.key.name for hook in self.desired.hooks if hook.key.group_kind == NAMESPACE_KIND}
+        missing = {}
+        for name in sorted(needed):
+            with suppress(Forbidden):
+                if self._lookup(key := ObjectKey(*NAMESPACE_KIND, "", name)) is None:
+                    hint = "Add it to Git, create it, or set the sync option CreateNamespace=true."
+                    missing[name] = NotFound("it does not exist", status=404, where=key, hint=hint)
+        if not self.choices.syncing:
+            self.warnings += map(str, missing.values())
+            return steps
+        return [
+            failed(s.wanted, missing[s.key.namespace]) if s.key.namespace in missing else s for s in steps
+        ]
+
+    def _check_rollouts(self, steps: list[Apply], claims: Claims) -> list[Apply]:
+        changing = {step.key for step in steps if step.writes}
+        is_rollout = [step.key.group_kind == ROLLOUT_KIND and not step.error for step in steps]
+        return [
+            self._check_rollout(step, claims, changing) if rollout else step
+            for step, rollout in zip(steps, is_rollout, strict=True)
+        ]
+
+    def _check_rollout(self, step: Apply, claims: Claims, changing: set[ObjectKey]) -> Apply:
+        if claims.followed(step.key, step.live or step.wanted.manifest):
+            return step
+        involved = {step.key}
+
+        def lookup(key: ObjectKey) -> Manifest | None:
+            involved.add(key)
+            return self._lookup(key)
+
+        try:
+            self.warnings += check_rollout(step.wanted.manifest, lookup)
+        except Unreachable:
+            raise
+        except CedeError as error:
+            if involved & changing:
+                return failed(step.wanted, error, step.live)
+            self.warnings.append(f"{step.key} cannot roll out: {error}")  # Not this commit's doing.
+        return step
+
+    def _defer_mendable(self, steps: list[Apply]) -> list[Apply]:
+        gates_change = any(
+            step.diff.action in (Action.CREATE, Action.UPDATE)
+            and (step.key.kind in _GATEKEEPERS or step.key.group == "admissionregistration.k8s.io")
+            for step in steps
+        )
+
+        def mendable(step: Apply) -> bool:
+            if not isinstance(step.error, Invalid):
+                return False
+            return (
+                gates_change
+                or "failed calling webhook" in step.error.what
+                or not step.wanted.options.validate
+            )
+
+        return [replace(step, deferred=True) if mendable(step) else step for step in steps]

@@ -1,0 +1,98 @@
+"""Carries out the plan for single objects. Every write is guarded by what the plan saw."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from cede.agent.cluster.client import Cluster
+from cede.agent.cluster.errors import Conflict, NotFound
+from cede.agent.lending.portions import guarded
+from cede.agent.sync.comparing import TRIES
+from cede.agent.sync.patience import Patience
+from cede.agent.sync.plan import Plan
+from cede.agent.sync.record import Entry
+from cede.agent.sync.steps import Apply, Removal
+from cede.config.manifest import Manifest, ObjectKey, api_version, uid
+from cede.config.names import ROLLOUT_KIND, SYNC_MANAGER
+from cede.diffing import ownership
+from cede.diffing.normalising import fingerprint
+from cede.diffing.results import Action
+
+# These own nothing, so waiting for the garbage collector would only cost time. And a Rollout's pods
+# must outlast its routes' hand-back, which a deletion in the foreground would not allow.
+_NEVER_IN_FOREGROUND = {"ConfigMap", "Secret", "Service", "ServiceAccount", "Namespace", ROLLOUT_KIND[1]}
+
+
+@dataclass(frozen=True)
+class Writer:
+    cluster: Cluster  # Guarded by the Lease.
+    plan: Plan
+    patience: Patience
+
+    def apply(self, step: Apply) -> tuple[Action, Entry | None]:
+        """If the object has changed since it was planned, it is planned again."""
+        if step.deferred:
+            step = self._plan_again(step)
+        for _ in range(TRIES):
+            try:
+                return step.diff.action, self._write(step)
+            except (Conflict, NotFound) as error:
+                if step.live is None and isinstance(error, NotFound):
+                    raise
+                action, step = step.diff.action, self._plan_again(step)
+                if not step.writes and not step.error:
+                    return action, step.entry  # Our own write had landed, and its answer was lost.
+        return step.diff.action, self._write(step)
+
+    def delete(self, removal: Removal) -> None:
+        key = removal.entry.key
+        policy = self.plan.prepared.app.options.prune_propagation_policy
+        if policy == "foreground" and (key.kind in _NEVER_IN_FOREGROUND or key.group.endswith(".k8s.io")):
+            policy = "background"
+        with suppress(Conflict):  # Another object has its name now, so ours is gone.
+            self.cluster.delete(key, removal.entry.uid, propagation=policy.capitalize())
+
+    def wait_until_gone(self, objects: dict[ObjectKey, str]) -> None:
+        """`objects` are given with their UIDs."""
+        left = dict(objects)
+
+        def obstacle() -> str:
+            for key in list(left):
+                live = self.cluster.get(key)
+                if uid(live) == left[key]:
+                    assert live is not None
+                    held_by = ", ".join(live["metadata"].get("finalizers", ()))
+                    return f"{key} to go" + (f" (finalizers: {held_by})" if held_by else "")
+                del left[key]
+            return ""
+
+        self.patience.until(obstacle)
+
+    def _plan_again(self, step: Apply) -> Apply:
+        live = self.cluster.get(step.key, api_version(step.wanted.manifest))
+        return self.plan.comparer.compare(step.wanted, live, self.plan.record.entries.get(step.key))
+
+    def _write(self, step: Apply) -> Entry | None:
+        if step.error:
+            raise step.error
+        live, sent = step.live, step.sent
+        if sent is None or step.entry is None:
+            return step.entry
+        if live and step.diff.action == Action.REPLACE:
+            self.cluster.delete(step.key, uid(live))
+            self.wait_until_gone({step.key: uid(live)})
+            live = None
+        if live and step.owners is not None:
+            live = self._set_owners(live, step.owners)
+        stored = self.cluster.apply(guarded(sent, live) if live else sent, SYNC_MANAGER)
+        if step.resting_roots and len(ownership.entries(stored)) > 1:
+            # The apply has made cede an owner, so the fields are never without one.
+            owners = ownership.owners_of(stored)
+            if (released := ownership.without_borrowers(owners, step.resting_roots)) != owners:
+                stored = self._set_owners(stored, released)
+        return msgspec.structs.replace(step.entry, uid=uid(stored), fingerprint=fingerprint(stored, sent))
+
+    def _set_owners(self, live: Manifest, owners: ownership.Owners) -> Manifest:
+        patch = ownership.rewrite_patch(live, owners)
+        return self.cluster.patch(ObjectKey.of(live), patch, kind="json", version=api_version(live))

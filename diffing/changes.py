@@ -1,0 +1,178 @@
+"""The three-way diff of one object: each field that differs, and why."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import UNSET
+
+from cede.config.manifest import Manifest
+from cede.config.secrets import is_secret
+from cede.diffing import trees
+from cede.diffing.holders import Holders, names
+from cede.diffing.masking import masked_value
+from cede.diffing.normalising import comparable, covers
+from cede.diffing.ownership import BARE_CONTAINERS, Owner
+from cede.diffing.results import Cause, Change
+from cede.diffing.trees import ABSENT, Keyed, Path
+from cede.diffing.versions import Versions
+
+
+class Comparison:
+    """`sent` is Git with ignored fields and overlays in place, and `result` what applying it gives."""
+
+    def __init__(self, versions: Versions, sent: Manifest, result: Manifest) -> None:
+        self._versions = versions
+        self._manifests = versions.live, result, sent, versions.git, versions.base
+        aligned = trees.align(*map(comparable, self._manifests))
+        self._live, self._result, self._sent, self._git, self._base = aligned
+        self._holders = Holders(versions.live, self._live, versions.owners)
+
+    def changes(self) -> tuple[Change, ...]:
+        found = [self._change(path, *self._cause(path)) for path in differing_paths(self._live, self._result)]
+        found += [self._reordering(path) for path in reordered_lists(self._live, self._result)]
+        # A webhook that stamps every write would otherwise be drift that no sync can clear.
+        return () if all(change.cause == Cause.SERVER for change in found) else tuple(found)
+
+    def additions(self) -> tuple[Change, ...]:
+        """Fields that other parties added, and that a sync leaves alone."""
+        added: dict[Path, list[Owner]] = {}
+        for owner in self._versions.owners:
+            if not owner.is_ours:
+                for _, path in self._holders.paths(owner.paths - BARE_CONTAINERS):
+                    if self._is_addition(path):
+                        added.setdefault(path, []).append(owner)
+        outermost = (path for path in added if not any(path[:depth] in added for depth in range(len(path))))
+        return tuple(
+            self._change(path, Cause.ADDED, names(added[path])) for path in sorted(outermost, key=trees.show)
+        )
+
+    def _is_addition(self, path: Path) -> bool:
+        stays = trees.get(self._result, path) is not ABSENT and trees.get(self._live, path) not in ({}, [])
+        ours = any(owner.is_ours for owner in self._holders.of(path))
+        return stays and not ours and trees.get(self._sent, path) is ABSENT
+
+    def _cause(self, path: Path) -> tuple[Cause, str]:
+        base, git, live, sent = (
+            self._value(tree, path) for tree in (self._base, self._git, self._live, self._sent)
+        )
+        holders = self._holders.of(path)
+        others = [
+            o for o in holders if not (o.is_ours or (o.is_deployer and self._versions.recorded is None))
+        ]
+        edited = base != git
+        if live is ABSENT:
+            drifted = base is not ABSENT and (bool(others) or not holders)
+        else:
+            drifted = bool(others) and (base is ABSENT or not _same(live, base))
+        if drifted:
+            return Cause.BOTH if edited and self._versions.base_is_whole else Cause.DRIFT, names(others)
+        if edited:
+            return Cause.GIT, ""
+        if sent != git:
+            return Cause.LOAN, ""
+        # What cede holds, and Git does not ask for, is left from a rule or a loan that is gone.
+        return Cause.DRIFT if holders or git is not ABSENT else Cause.SERVER, names(others)
+
+    def _reordering(self, path: Path) -> Change:
+        base, live, wanted = (
+            [item.label for item in node] if isinstance(node := trees.get(tree, path), Keyed) else []
+            for tree in (self._base, self._live, self._result)
+        )
+        others = [owner for owner in self._holders.of(path) if not owner.is_ours]
+        drifted = bool(others) and _in_common(base, live) != _in_common(live, base)
+        edited = _in_common(base, wanted) != _in_common(wanted, base)
+        cause = (Cause.BOTH if edited else Cause.DRIFT) if drifted else Cause.GIT
+        by = names(others) if drifted else ""
+        return Change(
+            path=trees.show(path), cause=cause, by=by, base=base, live=live, desired=wanted, reordered=True
+        )
+
+    def _change(self, path: Path, cause: Cause, by: str) -> Change:
+        desired = self._git if cause == Cause.ADDED else self._result
+        return change_at(path, cause, by, (self._base, self._live, desired), self._manifests)
+
+    @staticmethod
+    def _value(tree: Any, path: Path) -> Any:
+        return trees.plain(trees.get(tree, path))
+
+
+def change_at(
+    path: Path, cause: Cause, by: str, keyed: tuple[Any, Any, Any], manifests: tuple[Manifest | None, ...]
+) -> Change:
+    """The change at `path` of the keyed base, live and desired versions, with Secrets masked."""
+    values = [trees.plain(trees.get(tree, path)) for tree in keyed]
+    if any(map(is_secret, manifests)):
+        values = [masked_value(value, path, manifests) for value in values]
+    base, live, desired = (UNSET if value is ABSENT else value for value in values)
+    return Change(path=trees.show(path), cause=cause, by=by, base=base, live=live, desired=desired)
+
+
+def edits_between(old: Manifest, new: Manifest, cause: Cause = Cause.GIT, by: str = "") -> tuple[Change, ...]:
+    """A two-way diff, with `old` as both the base and the live version."""
+    before, after = trees.align(comparable(old), comparable(new))
+    found = [
+        change_at(path, cause, by, (before, before, after), (old, new))
+        for path in differing_paths(before, after)
+    ]
+    for path in reordered_lists(before, after):
+        was, now = ([item.label for item in trees.get(tree, path)] for tree in (before, after))
+        found.append(
+            Change(path=trees.show(path), cause=cause, by=by, base=was, live=was, desired=now, reordered=True)
+        )
+    return tuple(found)
+
+
+def differing_paths(one: Any, other: Any) -> list[Path]:
+    """Of two keyed trees. DeepDiff is slow to import and to run, so it gets only the branches that differ."""
+    if one == other:
+        return []
+    from deepdiff import DeepDiff
+
+    steps: list[Any] = []
+    levels = DeepDiff(*_differing_branches(one, other, steps), view="tree", threshold_to_diff_deeper=0)
+    paths = {tuple(level.path(output_format="list")) for found in levels.values() for level in found}
+    return [tuple(steps[number] for number in path) for path in sorted(paths)]
+
+
+def _differing_branches(one: Any, other: Any, steps: list[Any]) -> tuple[Any, Any]:
+    """Keys become their numbers in `steps`, which keeps the fields in order and users' text out of paths."""
+    if not (isinstance(one, dict) and type(one) is type(other)):
+        return "before", "after"  # Anything else is one value, whatever it holds.
+    left, right = {}, {}
+    for key in {**one, **other}:
+        mine, theirs = trees.get(one, (key,)), trees.get(other, (key,))
+        if mine != theirs:
+            number = len(steps)
+            steps.append(key)
+            if key in _MAPS_OF_THEIR_OWN:
+                mine, theirs = _as_empty(mine, theirs), _as_empty(theirs, mine)
+            below = _differing_branches(mine, theirs, steps)
+            if mine is not ABSENT:
+                left[number] = below[0]
+            if theirs is not ABSENT:
+                right[number] = below[1]
+    return left, right
+
+
+# Their keys are reported one by one, even for the first key to come and the last to go.
+_MAPS_OF_THEIR_OWN = ("annotations", "labels", "data", "binaryData")
+
+
+def _as_empty(value: Any, other: Any) -> Any:
+    return {} if value is ABSENT and type(other) is dict and other else value
+
+
+def reordered_lists(one: Any, other: Any, path: Path = ()) -> Iterator[Path]:
+    if isinstance(one, dict) and type(one) is type(other):
+        if isinstance(one, Keyed) and _in_common(list(one), other) != _in_common(list(other), one):
+            yield path
+        for key in _in_common(list(one), other):
+            yield from reordered_lists(one[key], other[key], (*path, key))
+
+
+def _in_common(keys: list[Any], other: Any) -> list[Any]:
+    return [key for key in keys if key in other]
+
+
+def _same(live: Any, base: Any) -> bool:
+    return bool(live == base) if isinstance(live, str) and isinstance(base, str) else covers(live, base)

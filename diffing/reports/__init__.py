@@ -1,0 +1,1 @@
+"""A diff in each format. Whatever came from a manifest stays text."""

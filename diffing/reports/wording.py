@@ -1,0 +1,131 @@
+"""The words that every format uses, so that they all say the same."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from msgspec import UNSET
+
+from cede.diffing.results import Action, AppDiff, Cause, Change, ObjectDiff, OpenLoan, RuleUse
+
+SIGNS = {Action.CREATE: "+", Action.UPDATE: "~", Action.REPLACE: "±", Action.PRUNE: "-", Action.ERROR: "!"}
+APPROXIMATE = "approximate: these credentials cannot dry-run, so defaults and webhooks are not accounted for"
+_COUNTED = {
+    Action.CREATE: "to create",
+    Action.UPDATE: "to update",
+    Action.REPLACE: "to recreate",
+    Action.PRUNE: "to prune",
+    Action.ERROR: "in error",
+    Action.ADOPT: "to adopt as they are",
+    Action.KEEP: "kept",
+    Action.NONE: "unchanged",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line about one field."""
+
+    kind: Literal["added", "removed", "changed", "kept"]
+    path: str
+    before: Any
+    after: Any
+    why: str
+
+
+def short_revision(revision: str) -> str:
+    return ",".join(part[:7] if len(part) >= 40 else part for part in revision.split(","))
+
+
+def headline(app: AppDiff) -> str:
+    at = f" at {short_revision(app.revision)}" if app.revision else ""
+    return f"{app.name}: {app.status}{at}"
+
+
+def tally(app: AppDiff) -> str:
+    counts = app.counts()
+    parts = [f"{counts[action]} {words}" for action, words in _COUNTED.items() if counts[action]]
+    if hidden := sum(change.hides_git_edit for each in app.objects for change in each.kept):
+        parts.append(f"{plural(hidden, 'Git edit')} hidden by ignore rules")
+    return ", ".join(parts) or "no objects"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "s")
+
+
+def worth_showing(app: AppDiff, show_ignored: bool) -> list[ObjectDiff]:
+    """What a sync would change comes first."""
+    shown = [x for x in app.objects if x.action in SIGNS or remarks(x) or any(rows(x, show_ignored))]
+    return sorted(shown, key=lambda each: each.in_sync)
+
+
+def remarks(diff: ObjectDiff) -> list[str]:
+    lines = [diff.note] if diff.note else []
+    lines += map(describe_loan, diff.loans)
+    return lines + [
+        f"{name} still owns the route's fields, though no rollout is running; a sync takes them back"
+        for name in diff.stale_managers
+    ]
+
+
+def describe_loan(loan: OpenLoan) -> str:
+    routes = f", with the routes {', '.join(loan.managed_routes)}" if loan.managed_routes else ""
+    since = f" since {loan.since}" if loan.since else " (run by another controller)" if loan.followed else ""
+    return f"on loan to the rollout {loan.rollout}{since}: canary at {loan.percent:g}%{routes}"
+
+
+def rows(diff: ObjectDiff, show_ignored: bool) -> Iterator[Row]:
+    for change in diff.changes:
+        kind: Any = "added" if change.live is UNSET else "removed" if change.desired is UNSET else "changed"
+        yield Row(
+            kind,
+            change.path + (" (order)" if change.reordered else ""),
+            change.live,
+            change.desired,
+            why(change),
+        )
+    for change in diff.kept:
+        routine = change.cause == Cause.IGNORED and not change.hides_git_edit
+        # Pins are always there, and would bury the rest.
+        if show_ignored or not (routine or (change.cause == Cause.LOAN and not diff.loans)):
+            yield Row("kept", change.path, change.live, change.desired, why(change))
+
+
+def why(change: Change) -> str:
+    by = f" by {change.by}" if change.by else ""
+    if change.cause == Cause.IGNORED:
+        return f"{'Git edit hidden' if change.hides_git_edit else 'ignored'}: {change.by}"
+    return {
+        Cause.GIT: "changed in Git",
+        Cause.DRIFT: f"drifted{by}",
+        Cause.BOTH: f"changed in Git, and drifted{by}; was {value(change.base, 60)}",
+        Cause.ADDED: f"added{by}",
+        Cause.LOAN: f"on loan to the rollout {change.by}" if change.by else "set for its rollout",
+        Cause.SERVER: "set by the server",
+    }[change.cause]
+
+
+def value(tree: Any, limit: int | None = None) -> str:
+    text = "(none)" if tree is UNSET else json.dumps(tree, ensure_ascii=False)
+    return text if limit is None or len(text) <= limit else text[: limit - 1] + "…"
+
+
+def values(row: Row, limit: int | None = None) -> str:
+    before, after = value(row.before, limit), value(row.after, limit)
+    if row.kind == "kept":
+        return before if row.after is UNSET else f"{before} (Git: {after})"
+    return {"added": after, "removed": before}.get(row.kind, f"{before} -> {after}")
+
+
+def describe_rule(use: RuleUse) -> str:
+    matched = f"{plural(use.fields, 'field')} of {plural(use.objects, 'object')}"
+    return f"{use.rule}: matches {matched}, and hides {use.hidden}"
+
+
+def notices(app: AppDiff, show_ignored: bool) -> list[str]:
+    lines = [APPROXIMATE] if app.approximate else []
+    lines += [f"hook to run: {hook}" for hook in app.hooks]
+    lines += [f"warning: {warning}" for warning in app.warnings]
+    return lines + ([describe_rule(use) for use in app.rules] if show_ignored else [])

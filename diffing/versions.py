@@ -1,0 +1,57 @@
+"""The versions of one object that a three-way diff weighs against each other."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from cede.config.errors import ConfigError
+from cede.config.manifest import Manifest, annotations
+from cede.config.secrets import LAST_APPLIED_ANNOTATION, is_secret
+from cede.diffing import fieldsets, ownership
+from cede.diffing.fieldsets import field_path
+from cede.diffing.normalising import appliable
+from cede.diffing.ownership import Owners
+
+
+@dataclass(frozen=True)
+class Versions:
+    git: Manifest
+    live: Manifest
+    recorded: Manifest | None = None  # What cede last applied, if it has a record of this very object.
+
+    @cached_property
+    def owners(self) -> Owners:
+        return ownership.owners_of(self.live)
+
+    @cached_property
+    def last_applied(self) -> Manifest | None:
+        with suppress(ValueError, ConfigError, AttributeError, TypeError):
+            return appliable(json.loads(annotations(self.live).get(LAST_APPLIED_ANNOTATION, "")))
+        return None
+
+    @cached_property
+    def base(self) -> Manifest:
+        """The record; failing that, what the object's former owner applied."""
+        if self.recorded is not None:
+            return self._with_secret_values(self.recorded) if is_secret(self.live) else self.recorded
+        if self.last_applied is not None:
+            return self.last_applied
+        former = [owner for owner in self.owners if owner.is_ours or owner.is_deployer]
+        return appliable(ownership.part_owned(self.live, ownership.paths_of(former), self.owners))
+
+    @property
+    def base_is_whole(self) -> bool:
+        """A base made from ownership lacks whatever others have taken since."""
+        return self.recorded is not None or self.last_applied is not None
+
+    def _with_secret_values(self, recorded: Manifest) -> Manifest:
+        """The record has only keys. A key that cede still owns holds what cede applied."""
+        ours = ownership.paths_of(owner for owner in self.owners if owner.is_ours)
+        data = {}
+        for key in recorded.get("data", ()):
+            untouched = field_path("data", key) in ours and fieldsets.locate(
+                self.live, field_path("data", key)
+            )
+            data[key] = (self.live if untouched else self.git).get("data", {}).get(key, "")
+        return {**recorded, "data": data} if data else recorded
