@@ -14,3 +14,4 @@ DEFAULT_STATE_NAMESPACE = "cede-system"
 HASH_LABEL = "rollouts-pod-template-hash"
 PINNED_BY_ANNOTATION = "argo-rollouts.argoproj.io/managed-by-rollouts"
 ROLLOUT_KIND = ("argoproj.io", "Rollout")
+DRIVEN_KINDS: tuple[tuple[str, str], ...] = (ROLLOUT_KIND,)  # What the rollout engine has a front end for.
