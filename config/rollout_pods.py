@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Literal
 
+import msgspec
+
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.names import HASH_LABEL
 from cede.config.place import Block, Place
@@ -45,6 +47,12 @@ def selector_text(selector: Manifest) -> str:
         values = ",".join(sorted(term.get("values") or ()))
         terms.append((term["key"], _OPERATORS[term["operator"]].format(term["key"], values)))
     return ",".join(text for _, text in sorted(terms))
+
+
+def selector_matches(selector: Manifest, labels: dict[str, str]) -> bool:
+    parsed = msgspec.convert(selector, _Selector)
+    expressions = all(term.holds(labels) for term in parsed.match_expressions)
+    return expressions and parsed.match_labels.items() <= labels.items()
 
 
 def workload_of(block: WorkloadBlock | None, namespace: str, place: Place) -> Workload | None:
@@ -111,8 +119,7 @@ def _check_selector(selector: Manifest, labels: dict[str, str], place: Place) ->
     for index, term in enumerate(parsed.match_expressions):
         if term.operator not in _OPERATORS:
             raise place.at("matchExpressions", index).error(f"the operators are {', '.join(_OPERATORS)}")
-    matches = parsed.match_labels.items() <= labels.items()
-    if not matches or not all(term.holds(labels) for term in parsed.match_expressions):
+    if not selector_matches(msgspec.to_builtins(parsed), labels):
         raise place.error("the selector does not match the pod template's labels")
     return {*parsed.match_labels, *(term.key for term in parsed.match_expressions), HASH_LABEL}
 

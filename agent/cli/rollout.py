@@ -174,3 +174,19 @@ def _ask(
     if not authority.drives:
         click.echo(f"Another controller will act on it: {printable(authority.reason)}.", err=True)
         return
+    from cede.agent.sync.waiting import drive_if_unattended
+
+    outcome = drive_if_unattended(
+        cluster, settings, key, timeout=timeout, progress=lambda line: click.echo(printable(line), err=True)
+    )
+    if outcome is None:
+        click.echo(f"To follow it: cede rollout status {key.name} -n {key.namespace} --watch", err=True)
+        return
+    click.echo(printable(": ".join(filter(None, [outcome.phase, outcome.message]))))
+    if not (outcome.finished or outcome.waiting_for_user):
+        click.echo(
+            "It is not done, and nothing is driving it now. Run `cede sync --wait` to go on.", err=True
+        )
+        raise SystemExit(_EXIT_FAILED)
+    if outcome.failed and not aborting:
+        raise SystemExit(_EXIT_FAILED)

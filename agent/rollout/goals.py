@@ -69,7 +69,10 @@ def _update(scene: Scene) -> Goal:
         stable_size = spec.share(spec.scale - min(traffic.weight, scene.mesh.low))
     # Without a router the stable Service has to leave a revision that is to have no pods.
     switched = switched or (not scene.side_by_side and stable_size == 0 < canary_size)
+    switched = switched and (scene.serves(target) or target.hash in scene.mesh.pinned("stable"))
     shown = spec.replicas == 0 or (canary_size > 0 and (target.available > 0 or target.hash in pinned))
+    # A broken route may still send requests to the canary side, out of the rollout's sight.
+    shown = shown and not scene.observed.problem
     return Goal(
         sizes={stable.hash: stable_size, target.hash: canary_size},
         asked=asked,

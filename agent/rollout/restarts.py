@@ -6,8 +6,9 @@ from cede.agent.clock import parse_timestamp
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict, NotFound, Unreachable
 from cede.agent.rollout.replicasets import ReplicaSets
-from cede.config.manifest import Manifest, ObjectKey, dig, uid
+from cede.config.manifest import Manifest, ObjectKey, dig, labels, uid
 from cede.config.rollout import Spec
+from cede.config.rollout_pods import selector_matches
 
 RECHECK = 30.0  # A disruption budget gives no sign when it has room again.
 
@@ -15,23 +16,40 @@ RECHECK = 30.0  # A disruption budget gives no sign when it has room again.
 def restart_some(cluster: Cluster, sets: ReplicaSets, spec: Spec) -> bool:
     """Returns whether the restart is complete."""
     running = [(each, sets.pods(each.hash)) for each in sets.revisions() if each.replicas]
+    old = [
+        (each.hash, pod) for each, pods in running for pod in pods if _created(pod) < (spec.restart_at or 0)
+    ]
+    if not old:
+        return all(len(pods) >= each.replicas for each, pods in running)
     # A ReplicaSet's own count lags behind an eviction, and a pod's readiness ignores minReadySeconds.
     serving = {each.hash: min(each.available, sum(map(_is_ready, pods))) for each, pods in running}
-    missing = sum(each.replicas - serving[each.hash] for each, _ in running)
-    allowed = max(1, spec.unavailable) - missing
-    complete = not any(len(pods) < each.replicas for each, pods in running)
-    for revision, pods in running:
-        for pod in pods:
-            if parse_timestamp(pod["metadata"]["creationTimestamp"]) >= (spec.restart_at or 0):
-                continue
-            complete = False
-            if not _is_ready(pod):
-                _evict(cluster, pod)
-            elif allowed > 0 and serving[revision.hash] > 1:
-                _evict(cluster, pod)
-                allowed -= 1
-                serving[revision.hash] -= 1
-    return complete
+    allowed = max(1, spec.unavailable) - sum(each.replicas - serving[each.hash] for each, _ in running)
+    budgets = cluster.list("policy", "PodDisruptionBudget", ObjectKey.of(old[0][1]).namespace).items
+    for hash_, pod in old:
+        ready = _is_ready(pod)
+        if (not ready or (allowed > 0 and serving[hash_] > 1)) and _spend(budgets, pod):
+            _evict(cluster, pod)
+            allowed -= ready
+            serving[hash_] -= ready
+    return False
+
+
+def _created(pod: Manifest) -> float:
+    return parse_timestamp(pod["metadata"]["creationTimestamp"])
+
+
+def _spend(budgets: list[Manifest], pod: Manifest) -> bool:
+    """Whether to try at all: a refused eviction is answered as throttling is, and the client would wait."""
+    for budget in budgets:
+        selector, status = budget["spec"].get("selector"), budget.setdefault("status", {})
+        if selector is None or not selector_matches(selector, labels(pod)):
+            continue
+        if _is_ready(pod):
+            status["disruptionsAllowed"] = status.get("disruptionsAllowed", 0) - 1
+            return bool(status["disruptionsAllowed"] >= 0)
+        lenient = budget["spec"].get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
+        return lenient or bool(status.get("currentHealthy", 0) >= status.get("desiredHealthy", 0))
+    return True
 
 
 def _is_ready(pod: Manifest) -> bool:

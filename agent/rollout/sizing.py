@@ -124,7 +124,7 @@ def _rolling(scene: Scene, goal: Goal, revisions: list[Revision]) -> dict[str, i
         return sizes
     spare = sum(revision.available for revision in revisions) - max(0, spec.replicas - spec.unavailable)
     for revision in sorted(revisions, key=lambda each: (each.hash in goal.sizes, each.born)):
-        floor = max(goal.sizes.get(revision.hash, 0), _last_pod(scene, revision))
+        floor = max(goal.sizes.get(revision.hash, 0), _last_pod(scene, goal, revision))
         # A ReplicaSet removes its unavailable pods first, which costs nothing.
         size = min(revision.replicas, max(floor, revision.available - max(0, spare)))
         spare -= max(0, revision.available - size)
@@ -139,8 +139,9 @@ def _rolling(scene: Scene, goal: Goal, revisions: list[Revision]) -> dict[str, i
     return sizes
 
 
-def _last_pod(scene: Scene, revision: Revision) -> int:
+def _last_pod(scene: Scene, goal: Goal, revision: Revision) -> int:
     """A Service that selects one revision keeps a pod of it until it has moved on."""
-    pinned = any(pin.hash == revision.hash for pin in scene.mesh.pins)
+    wanted = {"stable": goal.stable_pin, "canary": goal.canary_pin}
+    pinned = any(revision.hash in (pin.hash, wanted[pin.side]) for pin in scene.mesh.pins)
     selected = pinned or not scene.settled("stable", "canary")
     return min(1, revision.available, scene.spec.replicas) if selected else 0

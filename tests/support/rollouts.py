@@ -12,6 +12,7 @@ import math
 from cede.agent.lending.lender import Lender
 from cede.agent.rollout import control
 from cede.agent.rollout.driver import Driver
+from cede.agent.rollout.view import describe
 from cede.agent.sync.store import RecordStore
 from cede.config.manifest import ObjectKey, clone, dig
 from cede.config.names import HASH_LABEL, ROLLOUT_KIND, SYNC_MANAGER
@@ -199,8 +200,14 @@ class Harness:
     def finish(self):
         return self.until(lambda outcome: outcome.at_rest)
 
+    def key_of(self, kind, name=None):
+        return ObjectKey(GROUPS.get(kind, ""), kind, self.namespace, name or self.key.name)
+
     def get(self, kind="Rollout", name=None):
-        return self.admin.get(ObjectKey(GROUPS.get(kind, ""), kind, self.namespace, name or self.key.name))
+        return self.admin.get(self.key_of(kind, name))
+
+    def view(self):
+        return describe(self.client, self.lender, self.get(), mode="drive", clock=self.clock)
 
     def list(self, kind):
         return self.admin.list(GROUPS.get(kind, ""), kind, self.namespace).items
