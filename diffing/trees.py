@@ -90,12 +90,14 @@ def delete(tree: Any, path: Path) -> None:
 
 
 def path_at(tree: Any, position: Position) -> Path:
-    """The path of a position. One that runs into a plain list ends at that list."""
+    """The path of a position. One that runs into a plain list ends there, and one that is absent is empty."""
     path: list[str | Item] = []
     for step in position:
         if not isinstance(tree, dict):
             break
         key = list(tree)[step] if isinstance(step, int) else step
+        if key not in tree:
+            return ()
         path.append(key)
         tree = tree[key]
     return tuple(path)

@@ -17,6 +17,7 @@ COMMANDS = {
     "diff": ("diff", "Show what a sync would change, and why."),
     "sync": ("sync", "Make the cluster match Git."),
     "status": ("status", "Show each app's sync status, health, rollouts and loans."),
+    "explain": ("explain", "Say why a field is, or is not, syncing."),
     "history": ("history", "List an app's recent syncs."),
     "run": ("run", "Run the agent: sync on a schedule and drive rollouts."),
     "rollout": ("rollout", "Look at a rollout, or promote or abort it."),

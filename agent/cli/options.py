@@ -97,11 +97,7 @@ settings_options = _gathered(
     ),
 )
 
-# Gives the command `selection: Selection`.
-app_options = _gathered(
-    "selection",
-    Selection,
-    click.argument("names", nargs=-1, metavar="[APP]..."),
+_SOURCE_FLAGS = (
     click.option(
         "-f",
         "--file",
@@ -117,6 +113,11 @@ app_options = _gathered(
     click.option("--name", help="With --repo: the app's name.  [default: from the repo and path]"),
     click.option("--recurse", is_flag=True, help="With --repo: read subfolders too."),
 )
+# Each gives the command `selection: Selection`; the first also takes apps' names as arguments.
+app_options = _gathered(
+    "selection", Selection, click.argument("names", nargs=-1, metavar="[APP]..."), *_SOURCE_FLAGS
+)
+source_options = _gathered("selection", Selection, *_SOURCE_FLAGS)
 
 
 def output_option(*formats: str) -> _Option:
