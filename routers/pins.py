@@ -62,9 +62,11 @@ class Pins(ABC):
 
     def borrowed(self, route: Route, manifest: Manifest) -> Leaves:
         holders = self.holders(route, manifest)
+        claimant = annotations(manifest).get(PINNED_BY_ANNOTATION)
         leaves: Leaves = {
             "pins": {name: dig(holder, self.field, HASH_LABEL) for name, holder in holders.items()},
-            "pinnedBy": annotations(manifest).get(PINNED_BY_ANNOTATION),
+            # Another Rollout's claim may be withdrawn meanwhile, and must not come back with our leaves.
+            "pinnedBy": claimant if claimant == route.options["rollout"] else None,
         }
         maps = self._maps(route, manifest).items()
         blank = {name: node[field] for name, (node, field) in maps if field in node and not node[field]}

@@ -1,10 +1,11 @@
 """One object as a rollout sees it, and what that object must become to carry a traffic state."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cede import routers
 from cede.agent.lending.loans import Borrower, Loan, loans_of
+from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, annotations, digest
 from cede.config.traffic import Reading, Route, Traffic
 from cede.diffing.fieldsets import FieldPath, field_path
@@ -50,12 +51,26 @@ class Holding:
         return self.ours and self.route.role == "pin"
 
     @property
+    def baseless(self) -> bool:
+        """Whether this is a generated object whose source has gone, or no longer leads to the rollout."""
+        if self.route.role != "generated":
+            return False
+        try:
+            self.target(Traffic())
+        except RouteError:
+            return True
+        return False
+
+    @property
     def at_rest(self) -> bool:
         """Whether a hand-back would find nothing to do."""
         if self.live is None:
             return True
         loans, reading = loans_of(self.live), self.reading
-        if self.borrower.uid in loans or not is_resting(reading):
+        # A route of the owner's that only has a managed name is in the base too, and is not to be removed.
+        owners_routes = routers.read(self.route, self.base).managed if reading.managed and self.base else ()
+        added = tuple(name for name in reading.managed if name not in owners_routes)
+        if self.borrower.uid in loans or not is_resting(replace(reading, managed=added)):
             return False
         if not self.ours and (reading.stable_hash or reading.canary_hash):
             return False
@@ -71,7 +86,7 @@ class Holding:
         loan = self.loan
         if self.route.role == "generated":
             # The object is the rollout's own, so at rest it needs no loan.
-            noted = loan.traffic == traffic if loan else not _moves(traffic)
+            noted = loan.traffic == traffic if loan else not moves(traffic)
             return noted and self.holds(self.target(traffic))
         noted = self.keeps_pins or (loan is not None and (loan.traffic, loan.route) == (traffic, self.route))
         return noted and self.holds(self.target(traffic))
@@ -83,13 +98,15 @@ class Holding:
         live, wanted = comparable(self.live), comparable(target)
         if live == wanted:
             return True
-        # The server fills in defaults inside the routes that a rollout adds.
+        # The server fills in the weights that Git leaves out.
         same_reading = routers.read(self.route, target) == self.reading
-        return same_reading and covers(live, wanted) and annotations(live) == annotations(wanted)
+        return same_reading and covers(live, wanted) and _without_weights(live) == _without_weights(wanted)
 
     def target(self, traffic: Traffic) -> Manifest:
         """The whole object as it should be, but for its loans."""
-        assert self.base is not None
+        if self.base is None:
+            missing = self.route.source or self.route.key
+            raise RouteError("it does not exist", where=missing, hint="Create it, or correct the Rollout.")
         target = routers.overlay(self.route, self.base, traffic, version=self.version)
         return self._as_generated(target) if self.route.role == "generated" else target
 
@@ -106,5 +123,11 @@ class Holding:
         return {**manifest, "metadata": metadata}
 
 
-def _moves(traffic: Traffic) -> bool:
+def _without_weights(tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return {name: _without_weights(value) for name, value in tree.items() if name != "weight"}
+    return [_without_weights(item) for item in tree] if isinstance(tree, list) else tree
+
+
+def moves(traffic: Traffic) -> bool:
     return bool(traffic.weight or traffic.header_routes or traffic.mirror_routes)

@@ -15,7 +15,7 @@ from cede.agent.clock import Clock, timestamp
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict
 from cede.agent.lending import portions
-from cede.agent.lending.holding import Holding, roots_of
+from cede.agent.lending.holding import Holding, moves, roots_of
 from cede.agent.lending.loans import Borrower, Loan, Loans, loans_of, with_loans
 from cede.agent.sync.store import RecordStore
 from cede.config.errors import RouteError
@@ -43,22 +43,22 @@ class Lender:
 
     def lend(self, borrower: Borrower, holding: Holding, traffic: Traffic) -> Holding:
         """Make the object carry `traffic`. Raises `Conflict` if it changed since it was observed."""
-        if holding.base is None:
-            missing = holding.route.source or holding.route.key
-            raise RouteError("it does not exist", where=missing, hint="Create it, or correct the Rollout.")
-        if holding.carries(traffic):
+        if (holding.baseless and not moves(traffic)) or holding.carries(traffic):
             return holding
-        loans = loans_of(holding.live)
+        target, loans = holding.target(traffic), loans_of(holding.live)
         if holding.keeps_pins:
             loans.pop(borrower.uid, None)
         else:
             loans[borrower.uid] = self._loan(holding, traffic)
-        return self._reread(holding, self._write(holding, holding.target(traffic), loans))
+        return self._reread(holding, self._write(holding, target, loans))
 
     def hand_back(self, borrower: Borrower, holding: Holding) -> Holding:
         """End the loan, and confirm it by reading the object back. Pins stay on cede's own objects."""
         if holding.at_rest:
             return holding
+        if holding.baseless:  # It cannot be written again, and must not keep its weight.
+            self.release(borrower, holding)
+            return replace(holding, live=None)
         reading = holding.reading
         pins = Traffic(stable_hash=reading.stable_hash, canary_hash=reading.canary_hash)
         self._return(borrower, holding, pins if holding.keeps_pins else Traffic())
@@ -72,8 +72,7 @@ class Lender:
         if holding.live is None:
             return
         if holding.route.role == "generated":
-            if _controls(borrower, holding.live):
-                self._cluster.delete(holding.route.key, uid(holding.live))
+            self._cluster.delete(holding.route.key, uid(holding.live))
         elif not (holding.at_rest and holding.holds(holding.target(Traffic()))):
             self._return(borrower, holding, Traffic())
 
@@ -81,11 +80,10 @@ class Lender:
         """Values first, then their owners: a field must never be without one while it changes hands."""
         assert holding.live is not None
         remaining = {key: loan for key, loan in loans_of(holding.live).items() if key != borrower.uid}
-        target = holding.target(resting) if holding.base is not None else holding.live
+        target = holding.target(resting)
         live, former = holding.live, self._loan(holding, resting).owners
         if holding.ours or holding.route.role == "generated":
-            if holding.base is not None:
-                live = self._write(holding, target, remaining)
+            live = self._write(holding, target, remaining)
         elif not holding.holds(target):
             # The loan stays open across the two writes, so that a restart between them knows the owners.
             live = self._write(holding, target, {**remaining, borrower.uid: self._loan(holding, resting)})
@@ -106,11 +104,6 @@ class Lender:
             manager = SYNC_MANAGER if holding.ours else BORROWING_MANAGER
             sent = portions.portion(live, wanted, manager, roots_of(holding.route), all_roots=holding.ours)
             return self._cluster.apply(sent, manager)
-        if live is not None and not _controls(holding.borrower, live):
-            what = "it exists, and does not belong to this rollout"
-            raise RouteError(
-                what, where=holding.route.key, hint="Delete it, or have the Rollout use another name."
-            )
         return self._cluster.apply(portions.guarded(wanted, live) if live else wanted, CONTROLLER_MANAGER)
 
     def _loan(self, holding: Holding, traffic: Traffic) -> Loan:
@@ -136,7 +129,8 @@ class Lender:
             yield route, lookup(route.key)
             return
         for live in self._cluster.list(route.key.group, route.key.kind, route.key.namespace):
-            if routers.selects(route, live):
+            # One that loses its label in mid-canary stays with the rollout, or nobody would hand it back.
+            if routers.selects(route, live) or _selected_before(borrower, route, live):
                 yield msgspec.structs.replace(route, key=ObjectKey.of(live)), live
 
     def _reread(self, holding: Holding, live: Manifest | None) -> Holding:
@@ -146,6 +140,9 @@ class Lender:
 
     def _holding(self, borrower: Borrower, route: Route, live: Manifest | None, lookup: Lookup) -> Holding:
         if route.role == "generated":
+            if live is not None and not _controls(borrower, live):
+                hint = "Delete it, or have the Rollout use another name."
+                raise RouteError("it exists, and does not belong to this rollout", where=route.key, hint=hint)
             served = self._cluster.discovery.find(route.key.group, route.key.kind)
             source = lookup(route.source) if route.source else {}
             return Holding(
@@ -158,7 +155,9 @@ class Lender:
         if loan is not None and (ours or not _rewritten(loan, live)):
             return Holding(borrower, route, live, routers.restore(loan.route, live, loan.resting), ours)
         synced = self._synced_leaves(route, live) if ours and route.role == "split" else None
-        return Holding(borrower, route, live, routers.restore(route, live, synced) if synced else live, ours)
+        if synced:
+            return Holding(borrower, route, live, routers.restore(route, live, synced), ours)
+        return Holding(borrower, route, live, routers.cleared(loan.route if loan else route, live), ours)
 
     def _synced_leaves(self, route: Route, live: Manifest) -> Leaves | None:
         """Git's weights, from the record. It is read only if someone else may have changed them."""
@@ -179,6 +178,12 @@ def _rewritten(loan: Loan, live: Manifest) -> bool:
     except RouteError:
         return False
     return routers.read(loan.route, lent) != routers.read(loan.route, live)
+
+
+def _selected_before(borrower: Borrower, route: Route, live: Manifest) -> bool:
+    loan = loans_of(live).get(borrower.uid)
+    unconditional = msgspec.structs.replace(route, selector={})
+    return loan is not None and loan.route.selector is not None and routers.selects(unconditional, live)
 
 
 def _controls(borrower: Borrower, live: Manifest) -> bool:

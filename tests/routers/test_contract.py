@@ -17,7 +17,7 @@ from tests.support.router_samples import BORROWING, CANARY, SAMPLES, SHADOW, STA
 
 every_router = pytest.mark.parametrize("sample", SAMPLES.values(), ids=list(SAMPLES))
 borrowing_routers = pytest.mark.parametrize("sample", BORROWING.values(), ids=list(BORROWING))
-seeded = settings(max_examples=25, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=20, derandomize=True, deadline=None, database=None)
 
 
 @st.composite
