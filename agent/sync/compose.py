@@ -19,7 +19,7 @@ from cede.diffing.results import OpenLoan
 from cede.routers.pins import service_routes, subset_route
 
 # Where a rollout manager's entry is stale even though no Rollout names the object any more.
-_ROUTE_FIELDS = {
+ROUTE_FIELDS = {
     "VirtualService": ("http", "tls", "tcp"),
     "DestinationRule": ("subsets",),
     "Service": ("selector",),
@@ -64,7 +64,7 @@ class Composer:
                 )
         if not self._claims and not loans:
             composed.resting_roots = {
-                field_path("spec", name) for name in _ROUTE_FIELDS.get(self._git["kind"], ())
+                field_path("spec", name) for name in ROUTE_FIELDS.get(self._git["kind"], ())
             }
         composed.resting_roots -= busy
         if loans:
