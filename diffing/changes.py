@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import UNSET
 
 from cede.config.manifest import Manifest
+from cede.config.names import CONTROLLER_MANAGER
 from cede.config.secrets import is_secret
 from cede.diffing import trees
 from cede.diffing.holders import Holders, names
@@ -37,7 +38,7 @@ class Comparison:
         """Fields that other parties added, and that a sync leaves alone."""
         added: dict[Path, list[Owner]] = {}
         for owner in self._versions.owners:
-            if not owner.is_ours:
+            if not owner.is_ours and owner.manager != CONTROLLER_MANAGER:
                 for _, path in self._holders.paths(owner.paths - BARE_CONTAINERS):
                     if self._is_addition(path):
                         added.setdefault(path, []).append(owner)

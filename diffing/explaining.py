@@ -113,7 +113,7 @@ class Explainer:
                 f"Remove or narrow the rule at {rule}.",
             )
         if diff.stale_managers:
-            verdict = f"It is in sync. {', '.join(diff.stale_managers)} still owns route fields from an old rollout."
+            verdict = f"It is in sync, but {', '.join(diff.stale_managers)} still owns the route's fields."
             return "", verdict, "Run `cede sync`, which takes them back."
         return "", "It is in sync: a sync would leave it as it is.", ""
 

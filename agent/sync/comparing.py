@@ -20,7 +20,7 @@ from cede.agent.sync.target import Target
 from cede.config.errors import CedeError
 from cede.config.ignore import IgnoreRule
 from cede.config.manifest import Manifest, api_version, dig, digest, uid
-from cede.config.names import SYNC_MANAGER
+from cede.config.names import CONTROLLER_MANAGER, SYNC_MANAGER
 from cede.config.secrets import is_secret
 from cede.diffing import ownership
 from cede.diffing.changes import Comparison, edits_between
@@ -100,7 +100,7 @@ class _Existing:
         managers = {
             each.get("manager") for each in ownership.entries(live) if each.get("subresource") != "status"
         }
-        self.shared = bool(managers - {SYNC_MANAGER})
+        self.shared = bool(managers - {SYNC_MANAGER, CONTROLLER_MANAGER})
 
     def plan(self) -> Apply:
         if self._proven_in_sync():

@@ -1,0 +1,80 @@
+apiVersion: argoproj.io/v1alpha1
+kind: Rollout
+metadata:
+  name: shop
+spec:
+  replicas: 4
+  selector:
+    matchLabels: {app: shop}
+  template:
+    metadata:
+      labels: {app: shop}
+    spec:
+      containers:
+        - name: shop
+          image: shop:v1
+  strategy:
+    canary:
+      stableService: shop-stable
+      canaryService: shop-canary
+      scaleDownDelaySeconds: 1
+      abortScaleDownDelaySeconds: 1
+      trafficRouting:
+        istio:
+          virtualService: {name: shop, routes: [primary]}
+      steps:
+        - setWeight: 20
+        - analysis:
+            templates: [{templateName: success-rate}]
+        - setWeight: 50
+        - pause: {}
+        - setWeight: 80
+        - pause: {duration: 1s}
+---
+apiVersion: networking.istio.io/v1
+kind: VirtualService
+metadata:
+  name: shop
+spec:
+  hosts: [shop.example.com]
+  http:
+    - name: primary
+      match:
+        - uri: {prefix: /shop}
+      timeout: 5s
+      route:
+        - destination: {host: shop-stable}
+          weight: 100
+        - destination: {host: shop-canary}
+          weight: 0
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: shop-stable
+spec:
+  selector: {app: shop}
+  ports: [{name: http, port: 80}]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: shop-canary
+spec:
+  selector: {app: shop}
+  ports: [{name: http, port: 80}]
+---
+apiVersion: argoproj.io/v1alpha1
+kind: AnalysisTemplate
+metadata:
+  name: success-rate
+spec:
+  metrics:
+    - name: success-rate
+      count: 2
+      interval: 1s
+      successCondition: result >= 0.95
+      provider:
+        web:
+          url: METRICS_URL
+          jsonPath: "{$.successRate}"
