@@ -50,7 +50,7 @@ class Comparison:
     def _is_addition(self, path: Path) -> bool:
         stays = trees.get(self._result, path) is not ABSENT and trees.get(self._live, path) not in ({}, [])
         ours = any(owner.is_ours for owner in self._holders.of(path))
-        return stays and not ours and trees.get(self._sent, path) is ABSENT
+        return stays and not ours and all(trees.get(tree, path) is ABSENT for tree in (self._sent, self._git))
 
     def _cause(self, path: Path) -> tuple[Cause, str]:
         base, git, live, sent = (

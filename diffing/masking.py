@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cede.config.manifest import Manifest
+from cede.config.manifest import Manifest, annotations
 from cede.config.secrets import MASK, is_secret, scrub
 from cede.diffing.trees import ABSENT
 
@@ -11,7 +11,15 @@ def storable(manifest: Manifest) -> Manifest:
     """A Secret with its keys alone. Even a hash would let a weak value be guessed."""
     if not is_secret(manifest) or "data" not in manifest:
         return manifest
-    return {**manifest, "data": dict.fromkeys(manifest["data"], "")}
+    notes = {name: scrub(str(text), manifest) for name, text in annotations(manifest).items()}
+    metadata = {**manifest["metadata"], **({"annotations": notes} if notes else {})}
+    return {**manifest, "metadata": metadata, "data": dict.fromkeys(manifest["data"], "")}
+
+
+def holds_unrecorded(live: Manifest, secret: Manifest) -> bool:
+    """Whether `live` has all that `storable` leaves out of `secret`."""
+    has_data = secret.get("data", {}).items() <= live.get("data", {}).items()
+    return has_data and annotations(secret).items() <= annotations(live).items()
 
 
 def masked_value(value: Any, path: tuple[Any, ...], secrets: tuple[Manifest | None, ...]) -> Any:

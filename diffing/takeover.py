@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.names import SYNC_MANAGER
-from cede.config.secrets import LAST_APPLIED_ANNOTATION, is_secret
+from cede.config.secrets import LAST_APPLIED_ANNOTATION
 from cede.diffing import fieldsets, ownership
 from cede.diffing.fieldsets import FieldPath, FieldSet, Position, field_path
 from cede.diffing.ownership import Owner, Owners
@@ -76,9 +76,6 @@ def _inherited(versions: Versions, owner: Owner) -> FieldSet:
     if not owner.is_deployer or versions.recorded is not None:
         return frozenset()
     paths = {path for path in owner.paths if not _is_marker(path, owner.manager)}
-    if is_secret(versions.live):
-        # An apply of `stringData` owns those keys, though they are stored under `data`.
-        paths |= {field_path("data") + path[1:] for path in paths if path[0] == "f:stringData"}
     if owner.operation == "Update" and versions.last_applied is not None:
         # An update also owns whatever the server defaulted, which Git never said.
         paths = {

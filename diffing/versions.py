@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cede.config.errors import ConfigError
@@ -11,7 +11,7 @@ from cede.config.secrets import LAST_APPLIED_ANNOTATION, is_secret
 from cede.diffing import fieldsets, ownership
 from cede.diffing.fieldsets import field_path
 from cede.diffing.normalising import appliable
-from cede.diffing.ownership import Owners
+from cede.diffing.ownership import Owner, Owners
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class Versions:
 
     @cached_property
     def owners(self) -> Owners:
-        return ownership.owners_of(self.live)
+        owners = ownership.owners_of(self.live)
+        return tuple(map(_owning_data, owners)) if is_secret(self.live) else owners
 
     @cached_property
     def last_applied(self) -> Manifest | None:
@@ -55,3 +56,11 @@ class Versions:
             )
             data[key] = (self.live if untouched else self.git).get("data", {}).get(key, "")
         return {**recorded, "data": data} if data else recorded
+
+
+def _owning_data(owner: Owner) -> Owner:
+    """An apply of a Secret's `stringData` owns those keys, though they are stored under `data`."""
+    if not owner.is_deployer:
+        return owner
+    paths = (field_path("data") + path[1:] if path[0] == "f:stringData" else path for path in owner.paths)
+    return replace(owner, paths=frozenset(paths))

@@ -25,7 +25,7 @@ from cede.config.secrets import is_secret
 from cede.diffing import ownership
 from cede.diffing.changes import Comparison, edits_between
 from cede.diffing.ignoring import Ignored, ignore
-from cede.diffing.masking import masked_pair, storable
+from cede.diffing.masking import holds_unrecorded, masked_pair, storable
 from cede.diffing.normalising import comparable, fingerprint
 from cede.diffing.ownership import Owners
 from cede.diffing.results import Action, Cause, Change, ObjectDiff
@@ -133,10 +133,10 @@ class _Existing:
     def _proven_in_sync(self) -> bool:
         if not self.wanted.tracked and self.sent["metadata"].keys() == {"name"}:
             return True  # A namespace that only has to exist.
-        entry, data = self.entry, self.sent.get("data", {})
+        entry = self.entry
         if entry is None or not self.git_unchanged or self._stale_managers() or self._loans_differ():
             return False
-        if is_secret(self.sent) and not data.items() <= dig(self.live, "data", default={}).items():
+        if is_secret(self.sent) and not holds_unrecorded(self.live, self.sent):
             return False
         return self.proof in (
             (entry.applied, entry.fingerprint),
@@ -162,6 +162,7 @@ class _Existing:
             if composed.rollouts
             else ()
         )
+        additions = tuple(each for each in additions if all(each.path != x.path for x in ignored.hidden))
         details: dict[str, Any] = {"changes": changes, "kept": (*lent, *ignored.hidden, *additions)}
         if changes and result:
             details["before"], details["after"] = masked_pair(comparable(self.live), comparable(result))
