@@ -20,6 +20,7 @@ from cede.config.rollout_pods import Lookup
 from cede.config.routing import routing_of
 from cede.config.traffic import Routing
 
+_WORKLOAD_GENERATION = "rollout.argoproj.io/workload-generation"
 _IN_STATUS = (
     *("stable", "target", "steps_id", "index", "full"),
     *("paused_at", "inconclusive_at", "aborted_at", "restarted_at"),
@@ -59,14 +60,18 @@ class RolloutFrontEnd:
             aborted_at=_time(status, "abortedAt"),
             restarted_at=_time(status, "restartedAt"),
         )
-        if state.target and (stored is None or state.inherited_steps):
+        if state.target and spec.steps_id and (stored is None or state.inherited_steps):
             state = _inherited(state, status, spec)
-        abort = bool(status.get("abort"))
+        # A reason without the status to match is an abort whose second write did not happen.
+        abort = bool(status.get("abort") or (state.abort_reason and not state.aborted))
         resume = bool(status.get("controllerPause")) and not pauses
         return state, Requests(abort=abort, retry=state.aborted and not abort, resume=resume)
 
     def patch(self, owner: Manifest, report: Report) -> Manifest:
-        notes = {STATE_ANNOTATION: encode_state(replace(report.state, **_BLANK))}
+        notes = {
+            STATE_ANNOTATION: encode_state(replace(report.state, **_BLANK)),
+            _WORKLOAD_GENERATION: str(report.workload_generation or "") or None,
+        }
         if report.revision:
             notes[REVISION] = str(report.revision)
         notes = {name: text for name, text in notes.items() if annotations(owner).get(name) != text}
@@ -90,10 +95,7 @@ def _inherited(state: State, status: Manifest, spec: Spec) -> State:
         state = replace(state, abort_reason="another controller aborted it")
     if spec.style == "blue-green" and "currentStepIndex" not in status:
         state = replace(state, index=_blue_green_index(state, status, spec))
-    ours = ours or spec.steps_id
-    return replace(
-        state, steps_id=ours, inherited_steps=(theirs, ours) if theirs != ours or not ours else None
-    )
+    return replace(state, steps_id=ours, inherited_steps=(theirs, ours) if theirs != ours else None)
 
 
 def _blue_green_index(state: State, status: Manifest, spec: Spec) -> int:

@@ -21,6 +21,7 @@ def status_of(rollout: Manifest, report: Report) -> Manifest:
     pauses = _pauses(report)
     status = {
         "observedGeneration": str(rollout["metadata"]["generation"]),
+        "workloadObservedGeneration": str(report.workload_generation or "") or None,
         "phase": report.verdict.phase,
         "message": report.verdict.message or None,
         "stableRS": state.stable or None,

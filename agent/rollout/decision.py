@@ -38,7 +38,7 @@ class Decision:
     expired: tuple[str, ...]  # Revisions to delete.
     workload_size: int | None
     runs: dict[str, Manifest]  # The analyses that should be measuring.
-    restarting: bool
+    restarting: tuple[str, ...]  # Revisions whose older pods are to be evicted.
     verdict: Verdict
     wake_in: float | None  # Until the next timer. A change to anything observed also calls for a decision.
 
@@ -57,7 +57,7 @@ def decide(spec: Spec, state: State, observed: Observed, *, now: float, settle: 
         expired=expired_history(scene),
         workload_size=workload_size(scene),
         runs=wanted_runs(scene),
-        restarting=scene.restarting,
+        restarting=tuple(goal.sizes) if scene.restarting else (),
         verdict=verdict,
         wake_in=_wake_in(scene, sizes, verdict),
     )
@@ -88,8 +88,9 @@ def _no_progress(scene: Scene, goal: Goal) -> str:
 
 def _verdict(scene: Scene, goal: Goal) -> Verdict:
     state, waiting = scene.state, shortfall(scene, goal)
-    if scene.observed.problem:
-        return Verdict("Degraded", scene.observed.problem, "waiting for the spec or its routes to be mended")
+    if problem := scene.observed.problem:
+        mended = "waiting for the spec or its routes to be mended"
+        return Verdict("Degraded", problem, mended, finished=state.aborted and not waiting)
     if state.aborted:
         story = f"Git wants {state.target}, serving {state.stable}, aborted because {state.abort_reason}"
         return Verdict("Degraded", story, waiting, not waiting, not waiting and _at_rest(scene, goal))
@@ -102,8 +103,11 @@ def _verdict(scene: Scene, goal: Goal) -> Verdict:
         return _verdict_of_update(scene, waiting)
     if waiting := waiting or _chores(scene):
         return Verdict("Progressing", waiting, waiting)
-    at_rest = _at_rest(scene, goal)
-    return Verdict("Healthy", "", "" if at_rest else "waiting to scale down the old pods", True, at_rest)
+    if not _at_rest(scene, goal):
+        return Verdict("Healthy", "", "waiting to scale down the old pods", finished=True)
+    if (scene.spec.restart_at or 0) > max(scene.now, state.restarted_at or 0):
+        return Verdict("Healthy", "", "waiting for the time of the restart", finished=True)
+    return Verdict("Healthy", finished=True, at_rest=True)
 
 
 def _verdict_of_update(scene: Scene, waiting: str) -> Verdict:
@@ -144,6 +148,9 @@ def _wake_in(scene: Scene, sizes: dict[str, Size], verdict: Verdict) -> float | 
     times = [spec.restart_at, *(size.deadline for size in sizes.values())]
     if not verdict.at_rest:
         times += [sighting.since + scene.settle for sighting in state.seen.values()]
+    retreating = scene.mesh.canary_has_traffic if scene.observed.problem else state.aborted
+    if retreating and not verdict.finished:  # It has failed, but whoever drives it must not give up yet.
+        times.append(scene.now + spec.progress_deadline)
     if state.stall:
         times.append(state.stall.since + spec.progress_deadline)
     if step and step.pause and state.paused_at is not None:

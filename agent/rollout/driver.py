@@ -82,7 +82,10 @@ class Driver:
 
     def _drive(self, key: ObjectKey, owner: Manifest) -> Outcome:
         found = survey(self._cluster, self._lender, owner)
-        dresser = self._dressers.setdefault(key, Dresser())
+        if key not in self._dressers:
+            warning = (stored_state(owner) or State()).warning
+            self._dressers[key] = Dresser(warning, retry_at=self._clock() if warning else None)
+        dresser = self._dressers[key]
         visit = Visit(self._cluster, owner, found, self._analyses, dresser, self._clock)
         decision, wake_in = visit.run(self._settle)
         verdict, replica_sets = decision.verdict, map(ObjectKey.of, found.sets.by_hash.values())

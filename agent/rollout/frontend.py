@@ -23,6 +23,7 @@ class Report:
     mesh: Mesh
     replica_sets: dict[str, Manifest]  # By hash.
     revision: int  # The target's number; 0 until it exists.
+    workload_generation: int | None
     now: float
 
 

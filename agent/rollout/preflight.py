@@ -47,6 +47,8 @@ def check_carriers(spec: Spec, carriers: Sequence[Carrier], lookup: Lookup) -> l
         warnings += routers.check(route, base, [] if route.role == "pin" else spec.traffics())
         if route.key.group_kind == ("", "Service"):
             _check_service(spec, route, base, lookup)
+        elif route.role == "pin":
+            warnings += _check_subsets(spec, route, base)
     return warnings
 
 
@@ -56,17 +58,40 @@ def _base(route: Route, lookup: Lookup) -> Manifest | None:
     return lookup(route.source) if route.source else {}
 
 
+def _check_labels(spec: Spec, selector: dict[str, str], where: str) -> list[str]:
+    """Raise if the selector could ever miss the pinned pods. Return the keys that the template lacks."""
+    own = labels(spec.pods.template)
+    by_role = [own | role.labels for role in (spec.pods.stable_metadata, spec.pods.canary_metadata)]
+    for key, value in selector.items():
+        offered = {each.get(key) for each in by_role}
+        if len(offered) > 1:
+            what = f"it selects on {key}, which changes on pods while they are serving"
+            raise RouteError(what, where=where, hint="Remove that label here: the pin selects the revision.")
+        if key != HASH_LABEL and offered - {value, None}:
+            raise _selects_nothing(key, value, where)
+    return [key for key in selector if key != HASH_LABEL and key not in by_role[0]]
+
+
+def _selects_nothing(key: str, value: str, where: str) -> RouteError:
+    what = f"it selects {key}={value}, which the rollout's pods do not have"
+    return RouteError(what, where=where, hint="Correct the selector, or the labels of the pod template.")
+
+
+def _check_subsets(spec: Spec, route: Route, rule: Manifest) -> list[str]:
+    """A mesh adds labels of its own to pods, so one that the template lacks is only a warning."""
+    warnings = []
+    for subset in dig(rule, "spec", "subsets", default=()):
+        if subset.get("name") in (route.stable, route.canary):
+            where = f"{route.key}, subset {subset['name']}"
+            lacking = _check_labels(spec, subset.get("labels") or {}, where)
+            warnings += [f"{where}: it selects on {key}, which the pod template lacks" for key in lacking]
+    return warnings
+
+
 def _check_service(spec: Spec, route: Route, service: Manifest, lookup: Lookup) -> None:
-    pods = spec.pods
-    role = pods.stable_metadata if route.stable else pods.canary_metadata
-    offered = labels(pods.template) | role.labels
-    for key, value in dig(service, "spec", "selector", default={}).items():
-        if key != HASH_LABEL and offered.get(key) != value:
-            raise RouteError(
-                f"it selects {key}={value}, which the rollout's pods do not have",
-                where=f"{route.key}, spec.selector",
-                hint="Correct the selector, or the labels of the pod template.",
-            )
+    selector, where = dig(service, "spec", "selector", default={}), f"{route.key}, spec.selector"
+    if lacking := _check_labels(spec, selector, where):
+        raise _selects_nothing(lacking[0], selector[lacking[0]], where)
     claimant = annotations(service).get(PINNED_BY_ANNOTATION)
     if claimant and claimant != route.options["rollout"]:
         other = lookup(ObjectKey(*ROLLOUT_KIND, route.key.namespace, claimant))

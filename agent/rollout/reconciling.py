@@ -91,7 +91,7 @@ class Visit:
         if not found.problem:
             changes["selector"] = found.selector
             changes["scaled_down"] = workload.key if workload and workload.scale_down != "never" else None
-            if state.scaled_down not in (None, changes["scaled_down"]) and state.scaled_down:
+            if state.scaled_down and state.scaled_down != changes["scaled_down"]:
                 workloads.restore(self._cluster, state.scaled_down, self._key.name)
         return replace(state, **changes)
 
@@ -106,8 +106,9 @@ class Visit:
             found.problem,
             mesh,
             sets.by_hash,
-            sets.number(state.target),
-            now,
+            revision=sets.number(state.target),
+            workload_generation=dig(self._workload(), "metadata", "generation"),
+            now=now,
         )
         if not found.problem or state.routes or stored_state(self._owner) is not None:
             self._patch(found.front_end.patch(self._owner, report))
@@ -163,9 +164,11 @@ class Visit:
         for hash_ in decision.expired:
             found.sets.delete(hash_)
         if decision.restarting:
-            self._restarted = restarts.restart_some(self._cluster, found.sets, found.spec)
+            self._restarted = restarts.restart_some(
+                self._cluster, found.sets, found.spec, decision.restarting
+            )
             self._timers["restart"] = None if self._restarted else restarts.RECHECK
-        return (decision.restarting and self._restarted) or dresser.warning != decision.state.warning
+        return (bool(decision.restarting) and self._restarted) or dresser.warning != decision.state.warning
 
 
 def _attempt_all(writes: list[Callable[[], bool]]) -> bool:

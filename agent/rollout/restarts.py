@@ -13,9 +13,9 @@ from cede.config.rollout_pods import selector_matches
 RECHECK = 30.0  # A disruption budget gives no sign when it has room again.
 
 
-def restart_some(cluster: Cluster, sets: ReplicaSets, spec: Spec) -> bool:
+def restart_some(cluster: Cluster, sets: ReplicaSets, spec: Spec, hashes: tuple[str, ...]) -> bool:
     """Returns whether the restart is complete."""
-    running = [(each, sets.pods(each.hash)) for each in sets.revisions() if each.replicas]
+    running = [(each, sets.pods(each.hash)) for each in sets.revisions() if each.hash in hashes]
     old = [
         (each.hash, pod) for each, pods in running for pod in pods if _created(pod) < (spec.restart_at or 0)
     ]

@@ -12,7 +12,7 @@ from cede.agent.lending.loans import Borrower
 from cede.agent.rollout.goals import managed_names
 from cede.agent.rollout.scene import Mesh, Pin
 from cede.agent.rollout.steering import Moves
-from cede.config.errors import ConfigError, RouteError
+from cede.config.errors import RouteError
 from cede.config.manifest import ObjectKey
 from cede.config.traffic import Route, Traffic
 
@@ -108,7 +108,7 @@ def observe_each(lender: Lender, borrower: Borrower, routes: Sequence[Route]) ->
     """Those that can still be made sense of."""
     holdings = []
     for route in routes:
-        with suppress(RouteError, ConfigError):
+        with suppress(RouteError):
             holdings += lender.observe(borrower, [route])
     return holdings
 

@@ -23,6 +23,7 @@ def new_hash(template: Manifest, attempt: int = 0) -> str:
 def dressed(pods: Pods, hash_: str, role: RoleMetadata, apart_from: str) -> Manifest:
     template = clone(pods.template)
     template["metadata"] = {
+        **dig(template, "metadata", default={}),
         "labels": {**dig(template, "metadata", "labels", default={}), **role.labels, HASH_LABEL: hash_},
         "annotations": {**annotations(template), **role.annotations},
     }

@@ -3,7 +3,7 @@
 import pytest
 
 from cede.config.names import FINALIZER
-from tests.support.rollouts import host_level, pause, subset_level, weight
+from tests.support.rollouts import destination, host_level, pause, subset_level, virtual_service, weight
 
 LEVELS = {"hosts": (host_level, "web-stable", "web-canary"), "subsets": (subset_level, "stable", "canary")}
 
@@ -92,3 +92,13 @@ def test_routes_of_another_owner_get_their_values_and_pins_back(harness, promise
     harness.finish()
     assert (harness.weights(), harness.pinned("web-stable")) == ([100, 0], None)
     promises.check_handed_back()
+
+
+def test_a_route_that_starts_with_a_canary_weight_is_put_to_rest_at_once(harness, kubelet):
+    rollout, _, *services = host_level(weight(30), pause())
+    kubelet.hold(harness.namespace)
+    harness.apply(
+        rollout, virtual_service(destination("web-stable", 50), destination("web-canary", 50)), *services
+    )
+    [warning] = harness.reconcile().warnings
+    assert (harness.weights(), "a weight of 50" in warning) == ([100, 0], True)

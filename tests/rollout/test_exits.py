@@ -228,18 +228,22 @@ class Killed(BaseException):
     pass
 
 
+def dying_after_one_write(client):
+    allowed = iter([True])
+
+    def guard():
+        if not next(allowed, False):
+            raise Killed
+
+    return client.guarded(guard)
+
+
 @pytest.mark.parametrize(("leaving", "manager"), [("promote", "cede"), ("abort", "helm")])
 def test_a_driver_that_is_killed_after_every_single_write_still_gets_there(
     harness, promises, leaving, manager
 ):
     def dying_reconcile():
-        allowed = iter([True])
-
-        def guard():
-            if not next(allowed, False):
-                raise Killed
-
-        harness.restart(harness.client.guarded(guard))
+        harness.restart(dying_after_one_write(harness.client))
         with contextlib.suppress(Killed):
             return harness.driver.reconcile(harness.key)
 
@@ -262,3 +266,17 @@ def test_an_abort_that_lands_during_a_visit_is_not_overwritten(harness):
     harness.restart(harness.client.guarded(lambda: pending and pending.pop()()))
     assert harness.driver.reconcile(harness.key).wake_in == 0
     assert "aborted" in harness.finish().message
+
+
+def test_an_abort_at_the_deadline_survives_a_kill_between_its_two_writes(harness, kubelet):
+    harness.apply(*host_level(weight(50), spec={"progressDeadlineAbort": True}))
+    harness.finish()
+    kubelet.hold(harness.namespace, "app:2")
+    harness.release("app:2")
+    harness.until_waiting_for("canary pods")
+    harness.clock.advance(600)
+    harness.restart(dying_after_one_write(harness.client))
+    with pytest.raises(Killed):
+        harness.driver.reconcile(harness.key)
+    harness.restart()
+    assert "aborted because it made no progress" in harness.reconcile().message

@@ -16,6 +16,7 @@ from tests.support.rollouts import (
     service,
     subset_level,
     weight,
+    with_image,
 )
 from tests.support.waiting import wait_for
 from tests.support.webhook import mutating_webhook
@@ -43,15 +44,16 @@ def test_without_a_router_pod_counts_are_the_weights(harness):
     assert scale["status"] == {"replicas": 4, "selector": "app=web"}
 
 
-def test_a_webhook_that_refuses_pod_updates_does_not_keep_the_old_pods(harness, requests):
+def test_a_webhook_that_refuses_pod_updates_does_not_keep_the_old_pods(harness, requests, sync):
     def add_variable(pod, _request):
         pod["spec"]["containers"][0].setdefault("env", []).append({"name": "TOKEN", "value": "hunter2"})
         return pod
 
     with mutating_webhook(harness.admin, harness.namespace, add_variable, resources=["pods"]):
-        harness.apply(*subset_level(weight(50), pause(), route=None, **ROLES))
+        workload, route, rule, plain = subset_level(weight(50), pause(), route=None, **ROLES)
+        assert sync([workload, route, rule, rule, plain]).exit_code == 0
         harness.finish()
-        harness.release("app:2")
+        assert sync([with_image(workload, "app:2"), route, rule, rule, plain]).exit_code == 0
         harness.until_paused()
         harness.promote()
         [warning] = harness.finish().warnings

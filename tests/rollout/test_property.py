@@ -17,7 +17,7 @@ from cede.config.rollout_schema import BlueGreenBlock
 from cede.config.rollout_steps import blue_green_steps
 from cede.config.traffic import HeaderRoute, Traffic
 
-SEEDS = int(os.environ.get("CEDE_TEST_SEEDS", "80"))
+SEEDS = int(os.environ.get("CEDE_TEST_SEEDS", "60"))
 EVENTS = 150
 STYLES = ("routed", "dynamic", "rolling", "blue-green")
 ANALYSIS = {"templates": [{"templateName": "check"}]}

@@ -1,0 +1,124 @@
+"""What a Rollout may say, and how the rest is refused."""
+
+import pytest
+
+from cede.agent.rollout.preflight import check_rollout
+from cede.config.errors import CedeError, UnsupportedError
+from cede.config.manifest import ObjectKey
+from cede.config.rollout import FOREVER
+from cede.config.rollout_parsing import parse_rollout
+from cede.config.rollout_pods import selector_text
+from tests.support.rollouts import (
+    destination,
+    host_level,
+    pause,
+    rollout,
+    service,
+    subset_level,
+    virtual_service,
+    weight,
+)
+
+
+def check(workload, *others):
+    by_key = {ObjectKey.of(each): each for each in others}
+    return check_rollout(workload, by_key.get)
+
+
+def routed(*steps, **options):
+    return host_level(*steps, **options)[0]
+
+
+HEADER = {"setHeaderRoute": {"name": "beta", "match": [{"headerName": "x", "headerValue": {"exact": "1"}}]}}
+REFERENCE = {"kind": "Deployment", "name": "old"}
+INVALID = {
+    "steps[0].setWeight: 101 is not between 0 and 100": rollout(weight(101)),
+    "steps[1]: the step is empty": rollout(weight(1), {"pause": None}),
+    "steps[0]: one step has both pause and setWeight": rollout(weight(1) | pause()),
+    "pause.duration: '1d' is not a duration": rollout(pause("1d")),
+    "Did you mean `setWeight`?": rollout({"setweight": 5}),
+    "setCanaryScale: this step needs a router": rollout({"setCanaryScale": {"replicas": 1}}),
+    "expected exactly one of replicas, weight": routed({"setCanaryScale": {"replicas": 1, "weight": 5}}),
+    "'beta' is not a managed route": routed(HEADER),
+    "cannot both be 0": rollout(maxSurge=0, maxUnavailable="0%"),
+    "maxSurge: expected a number of pods": rollout(maxSurge="lots"),
+    "dynamicStableScale: this setting needs a router": rollout(dynamicStableScale=True),
+    "cannot be combined with dynamicStableScale": routed(dynamicStableScale=True, scaleDownDelaySeconds=5),
+    "trafficRouting: no router is named": rollout(trafficRouting={}),
+    "spec.replicas: must not be negative": rollout(replicas=-1),
+    "must be more than minReadySeconds": rollout(spec={"minReadySeconds": 600}),
+    "does not match the pod template's labels": rollout(spec={"selector": {"matchLabels": {"app": "x"}}}),
+    "the selector is missing or empty": rollout(spec={"selector": {}}),
+    "labels.app: the selector depends on this label": rollout(canaryMetadata={"labels": {"app": "x"}}),
+    "exactly one of canary and blueGreen": rollout(spec={"strategy": {}}),
+    "`activeService` is missing": rollout(blue_green={"previewService": "x"}),
+    "restartAt: expected a time": rollout(spec={"restartAt": "tomorrow"}),
+    "has no template of its own": rollout(spec={"workloadRef": REFERENCE}),
+    "Deployment old does not exist": rollout(spec={"workloadRef": REFERENCE, "template": None}),
+    "Service web-stable: the rollout names it, but it does not exist": routed(weight(5)),
+}
+UNSUPPORTED = {
+    "experiment steps": rollout({"experiment": {"templates": []}}),
+    "plugin steps": rollout({"plugin": {"name": "x"}}),
+    "pingPong": routed(pingPong={"pingService": "a", "pongService": "b"}),
+    "StatefulSet": rollout(spec={"workloadRef": REFERENCE | {"kind": "StatefulSet"}}),
+    "alb": rollout(stableService="a", canaryService="b", trafficRouting={"alb": {"ingress": "x"}}),
+}
+
+
+@pytest.mark.parametrize(("words", "workload"), INVALID.items(), ids=list(INVALID))
+def test_a_mistake_is_named_with_its_place(words, workload):
+    with pytest.raises(CedeError) as refusal:
+        check(workload)
+    assert words in str(refusal.value)
+
+
+@pytest.mark.parametrize(("feature", "workload"), UNSUPPORTED.items(), ids=list(UNSUPPORTED))
+def test_what_is_not_supported_is_refused_by_name(feature, workload):
+    with pytest.raises(UnsupportedError, match=feature):
+        check(workload)
+
+
+def test_routes_are_checked_against_every_step():
+    workload, route, *services = host_level(weight(10))
+    assert check(workload, route, *services) == []
+    coarse = virtual_service(
+        destination("web-stable", 2), destination("web-canary", 0), destination("old", 1)
+    )
+    with pytest.raises(CedeError, match="multiply every weight"):
+        check(workload, coarse, *services)
+    with pytest.raises(CedeError, match="selects app=other"):
+        check(workload, route, service("web-stable", "other"), services[1])
+    [warning] = check(
+        workload, virtual_service(destination("web-stable", 50), destination("web-canary", 50)), *services
+    )
+    assert "a weight of 50" in warning
+
+
+def test_a_subset_must_not_select_on_a_label_that_changes_at_promotion():
+    workload, route, rule, _ = subset_level(weight(10), canaryMetadata={"labels": {"role": "canary"}})
+    rule["spec"]["subsets"][1]["labels"]["zone"] = "a"
+    assert ["selects on zone" in warning for warning in check(workload, route, rule)] == [True]
+    rule["spec"]["subsets"][1]["labels"]["role"] = "canary"
+    with pytest.raises(CedeError, match="subset canary: it selects on role"):
+        check(workload, route, rule)
+
+
+def test_pauses_are_whole_seconds_or_endless():
+    spec = parse_rollout(rollout(*map(pause, (None, 0, 90, "90", "1h30m", "1.5s"))), {}.get)
+    assert [step.pause for step in spec.steps] == [FOREVER, 0, 90, 90, 5400, 1]
+
+
+def test_an_abort_delay_of_zero_means_never_and_a_dynamic_canary_has_none():
+    options = [{}, {"abortScaleDownDelaySeconds": 0}, {"dynamicStableScale": True}]
+    assert [parse_rollout(routed(**each), {}.get).abort_delay for each in options] == [30, FOREVER, 0]
+
+
+def test_selectors_are_spelt_as_queries():
+    expressions = [
+        {"key": "b", "operator": "NotIn", "values": ["y", "x"]},
+        {"key": "a", "operator": "DoesNotExist"},
+    ]
+    assert (
+        selector_text({"matchLabels": {"c": "1"}, "matchExpressions": expressions}) == "!a,b notin (x,y),c=1"
+    )
