@@ -51,7 +51,7 @@ def open_fleet(selection: Selection, settings: Settings, *, local: Path | None =
     gc.set_threshold(_COLLECT_EVERY)
     try:
         with Workspace(settings, apps.argocd) as workspace:
-            yield Fleet(workspace, apps.apps, local=local)
+            yield Fleet(workspace, apps.apps, local=local, projects=apps.projects)
     finally:
         gc.set_threshold(*thresholds)
 

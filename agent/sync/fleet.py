@@ -25,8 +25,10 @@ class Fleet:
         *,
         local: Path | None = None,
         fetched_after: float | None = None,
+        projects: Sequence[Document] = (),
     ) -> None:
         self.workspace = workspace
+        self.projects = list(projects)  # AppProjects: those given, then those that apps define.
         self._given = apps
         self.apps = {app.name: app for app in apps}
         self.children: dict[str, list[str]] = defaultdict(list)
@@ -86,7 +88,7 @@ class Fleet:
         """Apps of the same repository that cannot be rendered. An object may just have moved to one."""
         self.prepare_all()
         broken = [name for name, outcome in self._prepared.items() if isinstance(outcome, CedeError)]
-        return [name for name in broken if _repositories(self.apps[name]) & _repositories(app)]
+        return [name for name in broken if repositories_of(self.apps[name]) & repositories_of(app)]
 
     def _outcome(self, name: str) -> Prepared | CedeError:
         if name not in self._prepared:
@@ -98,7 +100,7 @@ class Fleet:
 
     def _prepare(self, app: Application) -> Prepared:
         first = next(iter(self.apps.values()))
-        local = self._local if _repositories(app) & _repositories(first) else None
+        local = self._local if repositories_of(app) & repositories_of(first) else None
         prepared = self.workspace.prepare(app, local=local, fetched_after=self._fetched_after)
         children = child_apps(app, prepared.desired, self.workspace)
         for child in children:
@@ -109,6 +111,7 @@ class Fleet:
             ):
                 what = f"the app {child.name} is also defined at {known.origin}"
                 raise ConfigError(what, where=child.origin, hint="Rename or remove one.")
+        self.projects += [each for each in prepared.desired.children if each.manifest["kind"] == "AppProject"]
         self.children[app.name] = [child.name for child in children]
         self.apps |= {child.name: child for child in children if child.name not in self.apps}
         for key, wanted in prepared.desired.objects.items():
@@ -137,5 +140,5 @@ def _is_local(app: Application) -> bool:
     return any(Remote.parse(source.repo_url).scheme == "file" for source in app.sources if not source.chart)
 
 
-def _repositories(app: Application) -> set[str]:
+def repositories_of(app: Application) -> set[str]:
     return {source.repo_url.lower().rstrip("/").removesuffix(".git") for source in app.sources}

@@ -31,7 +31,7 @@ class LeaseError(CedeError):
 class Lease:
     def __init__(self, cluster: Cluster, namespace: str, name: str, clock: Clock = time.time) -> None:
         self.key = ObjectKey("coordination.k8s.io", "Lease", namespace, name)
-        self.identity = f"{socket.gethostname()}_{_process_table()}_{os.getpid()}_{secrets.token_hex(3)}"
+        self.identity = new_identity()
         self.holder = ""  # As last seen.
         self.wanted = False
         self._cluster, self._clock = cluster, clock
@@ -137,12 +137,16 @@ class Lease:
         # A Lease released for someone who is waiting is theirs for one duration.
         waiter = annotations(stored).get(WANTED_BY, "")
         claimant = self.holder or ("" if ask else waiter)
-        if claimant in ("", self.identity) or _has_exited(claimant):
+        if claimant in ("", self.identity) or has_exited(claimant):
             return True
         duration = spec.get("leaseDurationSeconds") or DURATION
         # Clocks differ, so the holder's own time is believed only with a wide margin.
         long_ago = parse_timestamp(spec.get("renewTime") or "1970-01-01T00:00:00Z") + _CLOCK_SKEW
         return bool(now > min(self._sighting[1], long_ago) + duration)
+
+
+def new_identity() -> str:
+    return f"{socket.gethostname()}_{_process_table()}_{os.getpid()}_{secrets.token_hex(3)}"
 
 
 def _process_table() -> str:
@@ -157,7 +161,7 @@ def _process_table() -> str:
     return digest([boot, namespace.st_ino])[:8]
 
 
-def _has_exited(identity: str) -> bool:
+def has_exited(identity: str) -> bool:
     """A crash on this very machine need not be waited out."""
     *_, table, pid, _ = ["", "", "", *identity.split("_")]
     if table != _process_table() or not pid.isdigit():

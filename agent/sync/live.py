@@ -10,7 +10,7 @@ from cede.agent.cluster.errors import Forbidden
 from cede.config.errors import ClusterError
 from cede.config.manifest import Manifest, ObjectKey
 
-Found = dict[ObjectKey, Manifest | ClusterError | None]
+Found = Mapping[ObjectKey, Manifest | ClusterError | None]
 _Group = tuple[str, str, str | None, str]  # API group, kind, version and namespace.
 
 _LISTED_PER_GET = 20  # One GET costs about as much as this many objects in a LIST.
@@ -30,7 +30,7 @@ class DirectReads:
         self._cluster, self._pool = cluster, pool
 
     def read(self, versions: Mapping[ObjectKey, str | None]) -> Found:
-        found: Found = {}
+        found: dict[ObjectKey, Manifest | ClusterError | None] = {}
         for listed in self._pool.map(self._list, _grouped(versions).items()):
             found |= listed
         rest = [key for key in versions if key not in found]

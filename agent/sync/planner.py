@@ -28,12 +28,24 @@ from cede.diffing.results import Action, ObjectDiff
 _GATEKEEPERS = ("CustomResourceDefinition", "ResourceQuota", "LimitRange", "Namespace")
 
 
-def make_plan(fleet: Fleet, name: str, choices: Choices) -> Plan:
-    return _Planner(fleet, fleet.prepared(name), choices).plan()
+class Memory:
+    """What earlier plans found out. A command starts with nothing; the agent's watches keep its own true."""
+
+    def __init__(self) -> None:
+        self.steps: dict[ObjectKey, Apply] = {}  # These objects are neither read nor compared again.
+
+    def note(self, step: Apply) -> Apply:
+        """Gets each new step, from several threads, and returns the one that the plan is to hold."""
+        return step
+
+
+def make_plan(fleet: Fleet, name: str, choices: Choices, memory: Memory | None = None) -> Plan:
+    return _Planner(fleet, fleet.prepared(name), choices, memory or Memory()).plan()
 
 
 class _Planner:
-    def __init__(self, fleet: Fleet, prepared: Prepared, choices: Choices) -> None:
+    def __init__(self, fleet: Fleet, prepared: Prepared, choices: Choices, memory: Memory) -> None:
+        self.memory, self.known = memory, dict(memory.steps)
         self.fleet, self.prepared, self.choices = fleet, prepared, choices
         self.target, self.desired = prepared.target, prepared.desired
         self.warnings = [*prepared.app.notes, *prepared.rendering.warnings, *self.desired.warnings]
@@ -90,11 +102,12 @@ class _Planner:
             return Record(Summary(self.prepared.app.name))
 
     def _read(self) -> Found:
-        versions: dict[ObjectKey, str | None] = dict.fromkeys(self.record.entries)
-        versions |= {key: api_version(wanted.manifest) for key, wanted in self.desired.objects.items()}
+        objects, known = self.desired.objects, self.known
+        versions: dict[ObjectKey, str | None] = {key: None for key in self.record.entries if key not in known}
+        versions |= {key: api_version(each.manifest) for key, each in objects.items() if key not in known}
         found = self.target.live.read(versions)
         tracked = [key for key, wanted in self.desired.objects.items() if wanted.tracked]
-        errors = [error for key in tracked if isinstance(error := found[key], CedeError)]
+        errors = [error for key in tracked if key not in known and isinstance(error := found[key], CedeError)]
         denied = [error for error in errors if isinstance(error, Forbidden)]
         if errors and len(errors) == len(tracked):
             raise errors[0]
@@ -103,11 +116,9 @@ class _Planner:
         return found
 
     def _compare_all(self, comparer: Comparer) -> list[Apply]:
-        return list(
-            self.target.pool.map(
-                lambda wanted: self._compare(comparer, wanted), self.desired.objects.values()
-            )
-        )
+        unknown = [wanted for key, wanted in self.desired.objects.items() if key not in self.known]
+        fresh = self.target.pool.map(lambda each: self.memory.note(self._compare(comparer, each)), unknown)
+        return [self.known.get(key) or next(fresh) for key in self.desired.objects]
 
     def _compare(self, comparer: Comparer, wanted: Wanted) -> Apply:
         live, key = self.found[wanted.key], wanted.key

@@ -12,7 +12,7 @@ from cede.agent.sync.target import Target
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.names import ROLLOUT_KIND
-from cede.diffing.results import SCHEMA_VERSION, Action, ObjectDiff, Result, Status
+from cede.diffing.results import SCHEMA_VERSION, Action, AppDiff, ObjectDiff, Result, Status
 
 
 class ObjectStatus(Result, frozen=True, kw_only=True):
@@ -40,6 +40,8 @@ class AppStatus(Result, frozen=True, kw_only=True):
     objects: tuple[ObjectStatus, ...] = ()
     rollouts: tuple[RolloutView, ...] = ()
     warnings: tuple[str, ...] = ()
+    suspended: bool = False
+    holds: tuple[str, ...] = ()  # Why an agent would not sync it now.
     error: str = ""
 
 
@@ -52,12 +54,6 @@ def status_from_plan(plan: Plan) -> AppStatus:
     diff, summary = plan.report(), plan.record.summary
     pairs = [(step.diff, step.live) for step in plan.applies if step.wanted.tracked]
     leaving = [(each.diff, each.live) for each in plan.removals if each.diff]
-    hidden = [
-        f"{each.key}: {change.by} hides a Git edit to {change.path}"
-        for each in diff.objects
-        for change in each.kept
-        if change.hides_git_edit
-    ]
     return AppStatus(
         name=diff.name,
         status=diff.status,
@@ -66,10 +62,19 @@ def status_from_plan(plan: Plan) -> AppStatus:
         revision=diff.revision,
         synced_revision=summary.revision,
         last_sync=next(iter(summary.history), None),
-        objects=tuple(_object(each.key, live, each) for each, live in (*pairs, *leaving)),
+        objects=tuple(object_status(each.key, live, each) for each, live in (*pairs, *leaving)),
         rollouts=_rollouts(plan.prepared.target, (live for _, live in (*pairs, *leaving))),
-        warnings=(*diff.warnings, *hidden),
+        warnings=(*diff.warnings, *hidden_edits(diff)),
     )
+
+
+def hidden_edits(diff: AppDiff) -> list[str]:
+    return [
+        f"{each.key}: {change.by} hides a Git edit to {change.path}"
+        for each in diff.objects
+        for change in each.kept
+        if change.hides_git_edit
+    ]
 
 
 def status_from_record(target: Target, record: Record, error: str = "") -> AppStatus:
@@ -82,14 +87,14 @@ def status_from_record(target: Target, record: Record, error: str = "") -> AppSt
         source=record.summary.source,
         synced_revision=record.summary.revision,
         last_sync=next(iter(record.summary.history), None),
-        objects=tuple(_object(key, live, None) for key, live in objects.items()),
+        objects=tuple(object_status(key, live, None) for key, live in objects.items()),
         rollouts=_rollouts(target, objects.values()),
         warnings=tuple(dict.fromkeys(str(each) for each in found.values() if isinstance(each, CedeError))),
         error=error,
     )
 
 
-def _object(key: ObjectKey, live: Manifest | None, diff: ObjectDiff | None) -> ObjectStatus:
+def object_status(key: ObjectKey, live: Manifest | None, diff: ObjectDiff | None) -> ObjectStatus:
     health = counted_health(live) if live else None
     return ObjectStatus(
         **key._asdict(),

@@ -32,13 +32,16 @@ class Target:
 
     def lease(self, app: str) -> Lease:
         """Not acquired yet. The state namespace is made if need be."""
+        self.ensure_state_namespace()
+        return Lease(self.cluster, self.settings.state_namespace, state_name(app), self.clock)
+
+    def ensure_state_namespace(self) -> None:
         if not self._has_state_namespace:
             with suppress(Conflict, Forbidden):  # A confined cede may not look; its next write will tell.
                 if self.lacks_state_namespace():
                     metadata = {"name": self.settings.state_namespace}
                     self.cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
             self._has_state_namespace = True
-        return Lease(self.cluster, self.settings.state_namespace, state_name(app), self.clock)
 
     def lacks_state_namespace(self) -> bool:
         with suppress(Forbidden):

@@ -43,6 +43,14 @@ class Workspace:
         self._lock = threading.Lock()
         self._context_for = cache(self._find_context)
 
+    def reconfigure(self, argocd: ArgoSettings) -> None:
+        """Renders and jq expressions that are under way fail."""
+        renderer, jq, self.argocd = self.renderer, self.jq, argocd
+        self.renderer = Renderer(self.settings.cache_dir, kustomize_options=argocd.kustomize_build_options)
+        self.jq = JqWorker(argocd.jq_timeout)
+        renderer.close()
+        jq.close()
+
     def target(self, app: Application | None = None) -> Target:
         """The app's destination; without an app, the cluster that cede is pointed at."""
         context = self.settings.context
