@@ -1,0 +1,26 @@
+"""`cede resume`."""
+
+import click
+
+from cede.agent.cli.options import Selection, app_options, settings_options
+from cede.agent.cli.output import say
+from cede.agent.cli.selecting import recorded_apps
+from cede.agent.service.suspension import resume
+from cede.config.settings import Settings
+
+
+@click.command("resume")
+@app_options
+@settings_options
+def command(selection: Selection, settings: Settings) -> None:
+    """Let agents sync a suspended app again. They do so at once.
+
+    \b
+    Example:
+      cede resume shop
+    """
+    if not (selection.names or selection.files or selection.repo):
+        raise click.UsageError("Name the apps to resume.")
+    with recorded_apps(selection, settings) as recorded:
+        for target, record in recorded:
+            say(f"{record.app}: {'resumed' if resume(target, record.app) else 'was not suspended'}")

@@ -1,0 +1,285 @@
+"""`cede run`: decides which apps and rollouts this replica attends to, and feeds their queues."""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from cede.agent.service.catalog import Catalog, Listed
+from cede.agent.service.configuration import Configuration
+from cede.agent.service.holds import Windows
+from cede.agent.service.keeper import Keeper, Services
+from cede.agent.service.logs import explain
+from cede.agent.service.members import Members
+from cede.agent.service.metrics import Metrics, StateCollector
+from cede.agent.service.notifications import KINDS_BY_REASON, Notice, Notifier
+from cede.agent.service.polling import Poller
+from cede.agent.service.reports import AppReport, Findings, RolloutReport
+from cede.agent.service.rollouts import Attendant
+from cede.agent.service.roster import Roster
+from cede.agent.service.site import Site
+from cede.agent.service.workqueue import WorkQueue
+from cede.agent.sync.status import AppStatus
+from cede.agent.sync.target import Target
+from cede.agent.sync.workspace import Workspace
+from cede.config.errors import CedeError
+from cede.config.manifest import Manifest, ObjectKey
+from cede.config.schedules import Interval, Schedule
+from cede.config.settings import Settings
+
+_TICK = 0.5
+_STALLED_AFTER = 120.0
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    schedule: Schedule = field(default_factory=lambda: Interval(60))
+    timeout: float = 600.0  # For one sync's waiting.
+    grace: float = 20.0  # For the work in hand, at the end.
+    notify_url: str = field(default="", repr=False)
+    notify_format: str = "generic"
+
+
+class Agent:
+    def __init__(self, configuration: Configuration, settings: Settings, options: Options) -> None:
+        self.metrics = Metrics()
+        self._configuration, self._options = configuration, options
+        self._notifier = Notifier(options.notify_url, options.notify_format, self.metrics)
+        self._workspace = Workspace(settings, configuration.apps.argocd)
+        self._catalog = Catalog(self._workspace, self._note_news)
+        self._news, self._stopping = threading.Event(), False
+        self._ticked_at: float | None = None
+        self._sites: dict[Target, Site] = {}
+        self._lock = threading.Lock()
+        self._listed: dict[str, Listed] = {}  # As last shared out.
+        self._owners: dict[str, str] = {}
+        self._keepers: dict[str, Keeper] = {}
+        self._unplaced: dict[str, Findings] = {}  # Apps whose destination cannot be found.
+        self._roster = Roster(settings.concurrency)
+        self._home = self._site(self._workspace.target())
+        self.members = Members(self._home, self._note_news)
+        self._passes = WorkQueue[str]("app", self._pass, settings.concurrency)
+        self._poller = Poller(self._catalog, options.schedule, self.metrics, self._looked)
+        self.queues: tuple[WorkQueue[Any], ...] = (self._poller.queue, self._passes, self._roster.queue)
+        self._services = Services(
+            self._catalog,
+            self.metrics,
+            self._notifier,
+            options.timeout,
+            self._passes.add,
+            lambda name: self._poller.ask([name], 0.05),
+            Windows(),
+        )
+        self.metrics.registry.register(StateCollector(self))
+
+    def run(self) -> bool:
+        """Until `stop`. Returns whether all the work in hand came to its end."""
+        try:
+            self._take_configuration()
+            self.members.join(self._catalog.apps)
+            self._home.wait_for_state()
+            _log.info("started as %s with %d apps", self.members.identity, len(self._catalog.apps))
+            while not self._stopping:
+                self._tick()
+                self._news.wait(_TICK)
+        finally:
+            drained = self._shut_down()
+        return drained
+
+    def stop(self) -> None:
+        """Takes no lock, so a signal handler may call it."""
+        self._stopping = True
+
+    def pushed(self, urls: list[str]) -> int:
+        """Have every replica fetch these repositories now. Returns how many apps use them."""
+        names = self._poller.users_of(urls)
+        self._poller.ask(names)
+        self.members.relay(names)
+        return len(names)
+
+    def why_unhealthy(self) -> str:
+        """Never for a fault of Git or of the cluster, which a restart would not mend."""
+        stalled = self._ticked_at is not None and time.monotonic() - self._ticked_at > _STALLED_AFTER
+        return "the main loop has stalled" if stalled else ""
+
+    def why_unready(self) -> str:
+        if self._stopping or self._ticked_at is None:
+            return "stopping" if self._stopping else "starting"
+        return "" if self._home.connected else "the cluster cannot be watched"
+
+    def apps(self) -> list[AppReport]:
+        """From memory. Any thread may call this and the methods that follow."""
+        return [report for name in sorted(self._listed) if (report := self.app(name))]
+
+    def app(self, name: str) -> AppReport | None:
+        if (listed := self._listed.get(name)) is None:
+            return None
+        keeper = self._keepers.get(name)
+        return AppReport(
+            name=name,
+            project=listed.app.project,
+            automated=listed.app.automated is not None,
+            schedule=self._poller.schedule(name),
+            next_run=self._poller.next_run(name),
+            replica=self._owners.get(name, ""),
+            syncing=keeper is not None and keeper.syncing,
+            findings=keeper.findings if keeper else self._unplaced.get(name),
+            rollouts=self._roster.keys_of(name),
+        )
+
+    def rollout(self, app: str, key: ObjectKey) -> RolloutReport | None:
+        attendant = self._roster.get(app, key)
+        return attendant.report() if attendant else None
+
+    def attendants(self) -> list[Attendant]:
+        return self._roster.all()
+
+    def sites(self) -> list[Site]:
+        with self._lock:
+            return list(self._sites.values())
+
+    def _tick(self) -> None:
+        self._news.clear()
+        self._reload()
+        if self.members.review() | (self._listed is not self._catalog.apps):
+            self._share_out()
+        self._poller.ask(self.members.relayed(self._listed))
+        self._adopt_strays()
+        for site in self.sites():
+            for tenure in site.held_tenures():
+                tenure.review()
+        now, windows = time.time(), self._services.windows
+        for name, keeper in list(self._keepers.items()):
+            if not keeper.syncing and windows.holds(keeper.app, now) != keeper.window_holds:
+                self._passes.add(name)
+        self._ticked_at = time.monotonic()
+
+    def _reload(self) -> None:
+        try:
+            if self._configuration.reload():
+                self._take_configuration()
+                _log.info("took up the changed configuration")
+        except Exception as error:
+            self.metrics.config_valid.set(0)
+            _log.error("the configuration is broken, so the last good one stays: %s", explain(error))
+
+    def _take_configuration(self) -> None:
+        given = self._configuration.apps
+        afresh = given.argocd != self._workspace.argocd
+        if afresh:
+            self._workspace.reconfigure(given.argocd)
+        self._catalog.give(given.apps, given.projects, afresh=afresh)
+        self.metrics.config_valid.set(1)
+        for warning in given.warnings:
+            _log.warning("%s", warning)
+
+    def _share_out(self) -> None:
+        before, listed = self._listed, self._catalog.apps
+        self._services.windows = Windows(self._catalog.projects)
+        self.members.announce(listed)
+        owners, self._owners = self._owners, {name: self.members.owner(name) for name in listed}
+        self._listed = listed
+        new = [name for name, each in listed.items() if before.get(name) is not each]
+        moved = [name for name in listed if owners.get(name) != self._owners[name]]
+        for name in {*new, *moved, *(before.keys() - listed.keys())}:
+            self._passes.add(name)
+        for name, keeper in list(self._keepers.items()):
+            if not self._keeps(keeper.listed):
+                keeper.close()  # Now, for it may be waiting in a sync.
+                self._passes.add(name)
+        self._poller.reschedule()
+        self._poller.ask(new)
+
+    def _keeps(self, listed: Listed) -> bool:
+        name = listed.app.name
+        return self._listed.get(name) is listed and self._owners.get(name) == self.members.identity
+
+    def _pass(self, name: str) -> None:
+        listed, keeper = self._listed.get(name), self._keepers.get(name)
+        if keeper and (keeper.closed or not self._keeps(keeper.listed)):
+            self._keepers.pop(name).close()
+            keeper = None
+        if listed and self._keeps(listed):
+            keeper = keeper or self._take(listed)
+        else:
+            self._unplaced.pop(name, None)
+            self.metrics.remove_app(name)
+            self._roster.assign(name, None)
+        if listed:
+            self._catalog.advance(listed)
+        if keeper and not self._stopping:
+            keeper.run()
+
+    def _take(self, listed: Listed) -> Keeper | None:
+        name = listed.app.name
+        try:
+            site = self._site(self._workspace.target(listed.app))
+        except CedeError as error:
+            if name not in self._unplaced:
+                _log.error("%s", error, extra={"app": name})
+            self._unplaced[name] = Findings(status=AppStatus(name=name, error=str(error)))
+            return None
+        self._unplaced.pop(name, None)
+        self.metrics.add_app(name)
+        self._roster.assign(name, site)
+        keeper = self._keepers[name] = Keeper(listed, site, self._services)
+        return keeper
+
+    def _adopt_strays(self) -> None:
+        """While an app cannot be read, the apps that it defines are unknown. Their rollouts must go on."""
+        unread = any(each.current is None and each.error for each in self._listed.values())
+        strays: dict[str, Site] = {}
+        for site in self.sites() if unread else ():
+            names = (name for name in site.recorded_apps() if name not in self._listed)
+            strays |= {name: site for name in names if not self.members.is_claimed(name)}
+        self._roster.assign_strays(strays)
+
+    def _looked(self, name: str, news: bool) -> None:
+        keeper = self._keepers.get(name)
+        if news or (keeper and keeper.awaits_look):
+            self._passes.add(name)
+        if keeper and (blind := keeper.site.watches.blind_spots()):
+            keeper.recheck_unwatched(blind)
+
+    def _site(self, target: Target) -> Site:
+        with self._lock:
+            if target not in self._sites:
+                self._sites[target] = Site(target, self._record_changed, self._event_recorded)
+            return self._sites[target]
+
+    def _record_changed(self, name: str) -> None:
+        self._roster.refresh(name)
+        if name in self._keepers:
+            self._passes.add(name)
+
+    def _event_recorded(self, event: Manifest) -> None:
+        if kind := KINDS_BY_REASON.get(event.get("reason", "")):
+            subject = ObjectKey.of({**event["involvedObject"], "metadata": event["involvedObject"]})
+            app = next((each.app for each in self.attendants() if each.key == subject), "")
+            rollout = f"{subject.namespace}/{subject.name}"
+            self._notifier.send(Notice(event=kind, app=app, rollout=rollout, message=event["message"]))
+
+    def _note_news(self) -> None:
+        self._news.set()
+
+    def _shut_down(self) -> bool:
+        self._stopping = True
+        deadline = time.monotonic() + self._options.grace
+        self._poller.close()
+        for queue in self.queues:
+            queue.close()
+        for keeper in list(self._keepers.values()):
+            keeper.close()
+        self._workspace.renderer.close()
+        drained = all(queue.drain(deadline) for queue in self.queues)
+        for site in self.sites():
+            site.close()
+        self.members.leave()
+        self._notifier.close(max(deadline - time.monotonic(), 0))
+        self._workspace.jq.close()
+        if self._ticked_at is not None:
+            _log.info("stopped" if drained else "stopped, with work unfinished; the next start takes it up")
+        return drained

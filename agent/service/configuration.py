@@ -1,0 +1,51 @@
+"""The apps that the agent was given, read again whenever their files change."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from cede.agent.apps import AppSet
+from cede.config.schedules import own_schedule
+from cede.config.windows import parse_windows
+
+
+class Configuration:
+    def __init__(self, read: Callable[[], AppSet], paths: Sequence[Path] = ()) -> None:
+        self._read = read
+        self._paths = () if any(str(path) == "-" for path in paths) else paths  # stdin is read only once.
+        self._loaded = self._seen = self._signature()
+        self.apps = self._checked()
+
+    def reload(self) -> bool:
+        """Returns whether `apps` is new. Raises, once, for files that are broken; `apps` then stays."""
+        before, self._seen = self._seen, self._signature()
+        if self._seen == self._loaded or self._seen != before:  # Half a file may well parse.
+            return False
+        self._loaded = self._seen
+        self.apps = self._checked()
+        return True
+
+    def _checked(self) -> AppSet:
+        apps = self._read()
+        for app in apps.apps:
+            own_schedule(app)
+        for project in apps.projects:
+            parse_windows(project)
+        return apps
+
+    def _signature(self) -> dict[Path, tuple[int, int, int]]:
+        signature = {}
+        for file in self._files():
+            with suppress(OSError):
+                status = file.stat()  # Through links, which is how a mounted ConfigMap changes.
+                signature[file] = status.st_ino, status.st_mtime_ns, status.st_size
+        return signature
+
+    def _files(self) -> Iterator[Path]:
+        for path in self._paths:
+            if not os.path.isdir(path):  # noqa: PTH112 (never raises)
+                yield path
+            for folder, subfolders, names in os.walk(path):
+                subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+                yield from (Path(folder, name) for name in names if name.endswith((".yaml", ".yml", ".json")))

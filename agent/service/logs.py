@@ -1,0 +1,47 @@
+"""The agent's log: one line for each event, as JSON or as text, on stderr."""
+
+import json
+import logging
+import sys
+import traceback
+from datetime import UTC, datetime
+
+from cede.config.errors import CedeError
+from cede.diffing.terminal import printable
+
+_FIELDS = ("app", "event", "revision", "address")
+
+
+def explain(error: BaseException) -> str:
+    """An unforeseen error's own text is left out, because it may quote a Secret."""
+    if isinstance(error, CedeError | OSError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    places = " < ".join(f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in reversed(frames))
+    return f"cede failed unexpectedly ({type(error).__name__} at {places})"
+
+
+class _Lines(logging.Formatter):
+    def __init__(self, style: str) -> None:
+        super().__init__()
+        self._json = style == "json"
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = record.getMessage().replace("\n  ", ". ").strip()
+        if record.exc_info and record.exc_info[1]:
+            message += f": {explain(record.exc_info[1])}"
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        time, level = time.replace("+00:00", "Z"), record.levelname.lower()
+        fields = {name: str(value) for name in _FIELDS if (value := getattr(record, name, ""))}
+        if self._json:
+            return json.dumps({"time": time, "level": level, "message": message, **fields})
+        subject = f"{fields['app']}: " if "app" in fields else ""
+        return printable(f"{time} {level:7} {subject}{message}")
+
+
+def start_logging(style: str, level: str) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Lines(style))
+    # Libraries log addresses, which may hold tokens, at every level but the highest.
+    logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
+    logging.getLogger("cede").setLevel(level.upper())

@@ -1,0 +1,105 @@
+"""Answers a plan's reads from watches. What cannot be watched is read directly, so it is never stale."""
+
+import builtins
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from cede.agent.cluster.client import Cluster
+from cede.agent.cluster.discovery import Resource
+from cede.agent.service.informer import Cached, Informer, OnChange, Scope
+from cede.agent.sync.live import Found, LiveObjects
+from cede.config.errors import ClusterError
+from cede.config.manifest import Manifest, ObjectKey
+
+_MANY_NAMESPACES = 8  # Beyond this, one watch of the whole cluster is cheaper.
+_Answer = Manifest | ClusterError | None
+
+
+class _Decoding(Mapping[ObjectKey, _Answer]):
+    """Decodes an object only when it is asked for, so that a plan never holds them all."""
+
+    def __init__(self, answers: dict[ObjectKey, Cached | _Answer]) -> None:
+        self._answers = answers
+
+    def __getitem__(self, key: ObjectKey) -> _Answer:
+        answer = self._answers[key]
+        return answer.manifest() if isinstance(answer, Cached) else answer
+
+    def __iter__(self) -> Iterator[ObjectKey]:
+        return iter(self._answers)
+
+    def __len__(self) -> int:
+        return len(self._answers)
+
+
+class Watches:
+    def __init__(self, cluster: Cluster, direct: LiveObjects, on_change: OnChange) -> None:
+        self._cluster, self._direct, self._on_change = cluster, direct, on_change
+        self._informers: dict[Resource, dict[Scope, Informer]] = {}
+        self._lock = threading.Lock()
+
+    def read(self, versions: Mapping[ObjectKey, str | None]) -> Found:
+        answers: dict[ObjectKey, Cached | _Answer] = {}
+        places: dict[tuple[str, str, str, str | None], builtins.list[ObjectKey]] = defaultdict(builtins.list)
+        for key, version in versions.items():
+            places[key.group, key.kind, key.namespace, version].append(key)
+        for place, keys in places.items():
+            if informer := self._covering(*place):
+                answers |= {key: informer.get(key) for key in keys}
+        if rest := {key: version for key, version in versions.items() if key not in answers}:
+            answers.update(self._direct.read(rest))
+        return _Decoding(answers)
+
+    def list(self, group: str, kind: str, namespace: str) -> builtins.list[Manifest]:
+        informer = self._covering(group, kind, namespace)
+        if informer is None:
+            return self._direct.list(group, kind, namespace)
+        return [
+            each.manifest() for key, each in informer.snapshot().items() if namespace in ("", key.namespace)
+        ]
+
+    def follow(self, keys: Iterable[ObjectKey]) -> bool:
+        """Watch these from now on. False if some cannot be watched."""
+        places = {(key.group, key.kind, key.namespace) for key in keys}
+        return all([self._covering(*place) for place in places])  # noqa: C419 (each is started)
+
+    def informer(self, scope: Scope, on_change: OnChange | None = None) -> Informer:
+        with self._lock:
+            of_kind = self._informers.setdefault(scope.resource, {})
+            if scope not in of_kind:
+                of_kind[scope] = Informer(self._cluster, scope, on_change or self._on_change)
+            return of_kind[scope]
+
+    def offer(self, written: Manifest) -> None:
+        key = ObjectKey.of(written)
+        for informer in self.all():
+            resource, namespace = informer.scope[:2]
+            same_kind = resource.kind == key.kind and resource.api_version == written["apiVersion"]
+            if same_kind and namespace in ("", key.namespace):
+                informer.offer(written)
+
+    def all(self) -> builtins.list[Informer]:
+        with self._lock:
+            return [informer for of_kind in self._informers.values() for informer in of_kind.values()]
+
+    def blind_spots(self) -> set[tuple[str, str, str]]:
+        """The groups, kinds and namespaces whose changes go unseen at present."""
+        scopes = [each.scope for each in self.all() if not each.fresh and not any(each.scope[2:])]
+        return {(scope.resource.group, scope.resource.kind, scope.namespace) for scope in scopes}
+
+    def _covering(self, group: str, kind: str, namespace: str, version: str | None = None) -> Informer | None:
+        try:
+            resource = self._cluster.discovery.find(group, kind, version)
+        except ClusterError:
+            return None
+        if resource is None or "watch" not in resource.verbs:
+            return None
+        narrow, wide = Scope(resource, namespace if resource.namespaced else ""), Scope(resource)
+        known = self._informers.get(resource, {})
+        if narrow not in known and (wide in known or len(known) >= _MANY_NAMESPACES):
+            informer = self.informer(wide)
+            if informer.ready() or not informer.refused:
+                return informer if informer.fresh else None
+        informer = self.informer(narrow)
+        return informer if informer.ready() else None

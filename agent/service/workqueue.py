@@ -1,0 +1,110 @@
+"""Work by key. One key's runs never overlap, and requests made meanwhile merge into one more run."""
+
+import heapq
+import itertools
+import logging
+import threading
+import time
+from collections.abc import Callable, Hashable
+from queue import SimpleQueue
+from typing import Generic, TypeVar
+
+from cede.agent.service.logs import explain
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+_MOST_THREADS = 256
+_AFTER_A_CRASH = 10.0
+
+_log = logging.getLogger(__name__)
+
+
+class WorkQueue(Generic[_Key]):
+    """`width` keys run at once. One that takes longer than `slow` stops counting, so it holds up no other."""
+
+    def __init__(self, name: str, work: Callable[[_Key], None], width: int, slow: float = 2.0) -> None:
+        self.name = name
+        self._work, self._width, self._slow = work, width, slow
+        self._changed = threading.Condition()
+        self._due: dict[_Key, float] = {}
+        self._heap: list[tuple[float, int, _Key]] = []
+        self._order = itertools.count()
+        self._running: dict[_Key, float] = {}
+        self._handed: SimpleQueue[_Key | None] = SimpleQueue()
+        self._threads = 0
+        self._closed = False
+        threading.Thread(target=self._dispatch, name=name, daemon=True).start()
+
+    def add(self, key: _Key, delay: float = 0) -> None:
+        """The earliest request stands, so a run has to ask again for any later one."""
+        due = time.monotonic() + delay
+        with self._changed:
+            if key not in self._due or due < self._due[key]:
+                self._due[key] = due
+                self._push(key)
+
+    @property
+    def backlog(self) -> int:
+        """Keys that are running, or due."""
+        now = time.monotonic()
+        with self._changed:
+            return len(self._running.keys() | {key for key, due in self._due.items() if due <= now})
+
+    def close(self) -> None:
+        """Start nothing more."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+            for _ in range(self._threads):
+                self._handed.put(None)
+
+    def drain(self, deadline: float) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._running, deadline - time.monotonic())
+
+    def _push(self, key: _Key) -> None:
+        if len(self._heap) > 2 * len(self._due) + 100:  # Superseded timers would pile up.
+            self._heap = [item for item in self._heap if self._due.get(item[2]) == item[0]]
+            heapq.heapify(self._heap)
+        heapq.heappush(self._heap, (self._due[key], next(self._order), key))
+        self._changed.notify_all()
+
+    def _dispatch(self) -> None:
+        with self._changed:
+            while not self._closed:
+                self._changed.wait(self._start_due())
+
+    def _start_due(self) -> float | None:
+        """Returns how long nothing more can start."""
+        while self._heap:
+            now, (due, _, key) = time.monotonic(), self._heap[0]
+            if self._due.get(key) != due or key in self._running:
+                heapq.heappop(self._heap)
+                continue
+            if due > now:
+                return min(due - now, threading.TIMEOUT_MAX)
+            young = [began for began in self._running.values() if now - began < self._slow]
+            if len(self._running) >= _MOST_THREADS:
+                return None
+            if len(young) >= self._width:
+                return min(young) + self._slow - now
+            del self._due[key]
+            self._running[key] = now
+            if self._threads < len(self._running):
+                self._threads += 1
+                threading.Thread(target=self._serve, name=self.name, daemon=True).start()
+            self._handed.put(key)
+        return None
+
+    def _serve(self) -> None:
+        while (key := self._handed.get()) is not None:
+            try:
+                self._work(key)
+            except Exception as error:
+                _log.error("%s: %s", self.name, explain(error))
+                self.add(key, _AFTER_A_CRASH)
+            with self._changed:
+                del self._running[key]
+                if key in self._due:
+                    self._push(key)
+                self._changed.notify_all()
