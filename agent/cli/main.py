@@ -21,6 +21,7 @@ COMMANDS = {
     "history": ("history", "List an app's recent syncs."),
     "run": ("run", "Run the agent: sync on a schedule and drive rollouts."),
     "rollout": ("rollout", "Look at a rollout, or promote or abort it."),
+    "doctor": ("doctor", "Find what rollouts have left behind in routes, and hand it back."),
     "sandbox": ("sandbox", "Start a throwaway control plane on loopback."),
     "demo": ("demo", "Watch a canary and its hand-back in a sandbox."),
 }

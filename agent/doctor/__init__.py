@@ -1,0 +1,1 @@
+"""`cede doctor`: what rollouts have left behind in a cluster, whoever ran them."""

@@ -1,0 +1,106 @@
+"""One examination of a cluster, and the cure for stale fields."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from msgspec.structs import replace
+
+from cede.agent.cluster.errors import Conflict, Forbidden, Invalid, NotFound
+from cede.agent.doctor import symptoms
+from cede.agent.doctor.census import Census, Patient
+from cede.agent.doctor.findings import DoctorReport, Finding, Problem
+from cede.agent.doctor.hiding import Applications
+from cede.agent.doctor.stale import git_owner, hand_back_patch, held_fields
+from cede.agent.sync.workspace import Workspace
+from cede.config.errors import ConfigError
+from cede.config.manifest import Manifest, ObjectKey, api_version
+from cede.config.names import HASH_LABEL
+
+MANAGER = "cede-doctor"  # It sets no value, so it never gets an entry of its own.
+_TRIES = 5
+
+
+class Examination:
+    def __init__(self, workspace: Workspace, namespace: str = "", *, read_git: bool = True) -> None:
+        self._cluster, self._clock, self._namespace = workspace.target().cluster, workspace.clock, namespace
+        self._census = Census(self._cluster, namespace, self._clock())
+        self._apps = Applications(workspace, read_git=read_git)
+        self._pods = cache(self._list_pods)
+        self._warnings: list[str] = []
+
+    def report(self, *, fix: bool = False) -> DoctorReport:
+        patients, findings = self._census.patients, []
+        if not patients:
+            self._require_namespace()
+        for patient in patients:
+            for finding in () if patient.moving else self._findings(patient):
+                curable = fix and finding.problem == Problem.STALE_OWNER
+                findings.append(self._cure(patient, finding) if curable else finding)
+        moving = {str(each.rollout) for patient in patients for each in patient.steerings if each.moving}
+        return DoctorReport(
+            examined=len(patients),
+            findings=tuple(findings),
+            in_flight=tuple(sorted(moving)),
+            warnings=(*self._census.warnings, *self._apps.warnings, *self._warnings),
+        )
+
+    def cures(self) -> Iterator[Finding]:
+        """Only hand stale fields back. It reads neither pods, Applications nor Git."""
+        for patient in self._census.patients:
+            if (held := held_fields(patient)) and not held.in_use:
+                yield self._cure(patient, symptoms.stale_owner(patient, held, ()))
+
+    def _findings(self, patient: Patient) -> Iterator[Finding]:
+        held = held_fields(patient)
+        if held and not held.in_use:
+            yield symptoms.stale_owner(patient, held, self._apps.hiding(patient, held))
+        elif held and patient.key.kind == "DestinationRule":
+            apps = self._apps.hiding(patient, held)
+            if any(app.edits for app in apps):
+                yield symptoms.hidden_edits(patient, held, apps)
+        yield from symptoms.leftover_traffic(patient)
+        yield from symptoms.empty_pins(patient, self._pods)
+
+    def _cure(self, patient: Patient, finding: Finding) -> Finding:
+        """A rollout that writes first makes the patch conflict. A later one takes the field anew."""
+        key = patient.key
+        if not (patient.steerings or self._census.sees_all_rollouts or key.kind == "Service"):
+            return replace(finding, fix_note="a rollout in a namespace that cannot be listed may be using it")
+        for _ in range(_TRIES):
+            held = held_fields(patient)
+            if patient.moving:
+                return replace(finding, fix_note="a rollout has started meanwhile")
+            if held is None or held.in_use:
+                return replace(finding, fixed=True, fix_note="it was mended meanwhile")
+            try:
+                patch = hand_back_patch(patient.live, held)
+                self._cluster.patch(key, patch, MANAGER, kind="json", version=api_version(patient.live))
+            except (Forbidden, Invalid) as error:
+                return replace(finding, fix_note=error.what)
+            except (Conflict, NotFound):
+                again = Census(self._cluster, self._namespace, self._clock(), only=key).patients
+                if not again:
+                    return replace(finding, fixed=True, fix_note="it was deleted meanwhile")
+                [patient] = again
+            else:
+                heir = git_owner(patient.live)
+                to = f"handed back to {heir.manager}" if heir else "released; no Git owner was found"
+                return replace(finding, fixed=True, fix_note=f"{held.fields} {to}")
+        return replace(finding, fix_note="it keeps changing")
+
+    def _list_pods(self, namespace: str) -> list[Manifest] | None:
+        try:
+            return self._cluster.list("", "Pod", namespace, labels=HASH_LABEL).items
+        except Forbidden as error:
+            self._warnings.append(f"the pins in {namespace} were not checked: {error.what}")
+            return None
+
+    def _require_namespace(self) -> None:
+        """A misspelt name must not pass for a clean bill of health."""
+        key = ObjectKey("", "Namespace", "", self._namespace)
+        try:
+            missing = bool(self._namespace) and self._cluster.get(key) is None
+        except Forbidden:
+            return
+        if missing:
+            raise ConfigError("it does not exist", where=key, hint="Check the spelling after -n.")
