@@ -16,7 +16,10 @@ OUR_INSTANCE = "cede"
 _LEASE = "argo-rollouts-controller-lock"
 _USUAL_NAMESPACE = "argo-rollouts"
 # Argo's kubectl plugin writes to the status too, but never to these.
-_CONTROLLER_FIELDS = {"f:observedGeneration", "f:currentPodHash", "f:stableRS", "f:conditions", "f:phase"}
+_CONTROLLER_FIELDS = {
+    *("f:observedGeneration", "f:currentPodHash", "f:currentStepHash", "f:stableRS"),
+    *("f:conditions", "f:phase"),
+}
 
 
 @dataclass(frozen=True)

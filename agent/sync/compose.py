@@ -40,8 +40,8 @@ class Composer:
 
     def __init__(self, git: Manifest, live: Manifest | None, claims: Claims) -> None:
         self._git, self._live, self._all = git, live, claims
-        self._loans = {key: loan for key, loan in loans_of(live).items() if self._exists(loan.borrower, key)}
         self._claims = claims.on(git)
+        self._loans = {key: loan for key, loan in loans_of(live).items() if self._stands(key, loan)}
         self._claims += self._unnamed_pins()
 
     def without_traffic(self, manifest: Manifest) -> Manifest:
@@ -140,6 +140,11 @@ class Composer:
             else [subset_route(routing, key, s, s) for s in pinned]
         )
         return [Claim(rollout, route, None, lambda: False) for route in routes]
+
+    def _stands(self, borrower: str, loan: Loan) -> bool:
+        """Once another controller has the rollout, the live traffic counts, and not what cede last lent."""
+        taken_over = any(uid(claim.live) == borrower and claim.followed() for claim in self._claims)
+        return not taken_over and self._exists(loan.borrower, borrower)
 
     def _exists(self, rollout: ObjectKey, wanted_uid: str = "") -> bool:
         with suppress(Forbidden):
