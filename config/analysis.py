@@ -75,7 +75,7 @@ def plan_analysis(rollout: Manifest, reference: Manifest, hashes: Hashes, lookup
     return _plan(rollout, reference, lookup, resolve)
 
 
-def check_analysis(rollout: Manifest, reference: Manifest, lookup: Lookup) -> None:
+def check_analysis(rollout: Manifest, reference: Manifest, lookup: Lookup) -> Plan:
     """Raise ConfigError for whatever would keep this analysis from running. No Secret is read."""
 
     def resolve(argument: Argument, place: Place) -> tuple[str, bool]:
@@ -85,7 +85,7 @@ def check_analysis(rollout: Manifest, reference: Manifest, lookup: Lookup) -> No
             value = _STAND_IN
         return _STAND_IN if isinstance(value, SecretKey) else value, False
 
-    _plan(rollout, reference, lookup, resolve)
+    return _plan(rollout, reference, lookup, resolve)
 
 
 def _plan(

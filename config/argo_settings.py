@@ -2,7 +2,7 @@
 
 import shlex
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from cede.config.errors import ConfigError
 from cede.config.globs import glob_matches, is_valid_glob
@@ -24,6 +24,13 @@ _IDLE_CUSTOMIZATIONS = {
     "knownTypeFields": "the server's dry run normalises values",
     "ignoreResourceUpdates": "it only tunes Argo CD's refreshes",
 }
+_AGGREGATED_ROLES = IgnoreRule(
+    "",
+    "rbac.authorization.k8s.io",
+    "ClusterRole",
+    jq_path_expressions=("select(.aggregationRule) | .rules",),
+    system_wide=True,
+)
 
 
 class ResourceFilter(Block, frozen=True):
@@ -63,8 +70,6 @@ class ArgoSettings:
     kustomize_build_options: tuple[str, ...] = ()  # Already split into arguments.
     exclusions: tuple[ResourceFilter, ...] = ()
     inclusions: tuple[ResourceFilter, ...] = ()
-    ignore_status: Literal["all", "crd", "none"] = "all"
-    ignore_aggregated_roles: bool = False
     jq_timeout: float = 1.0
     notes: tuple[str, ...] = ()
 
@@ -86,20 +91,17 @@ def with_config_map(settings: ArgoSettings, document: Document, data: bytes = b"
         return settings
     at = place.at("resource.compareoptions")
     compare = at.convert(_embedded(entries.get("resource.compareoptions"), at), _CompareOptions)
-    status = compare.ignore_resource_status_field
     rules, notes = _customizations(entries, place)
+    if compare.ignore_aggregated_roles:
+        rules += (replace(_AGGREGATED_ROLES, label=f"{at.origin} ignoreAggregatedRoles"),)
+    if compare.ignore_resource_status_field != "all":
+        notes += (f"{at}: ignoreResourceStatusField has no effect: cede never applies or compares `status`",)
     return replace(
         settings,
         ignore_rules=rules,
         kustomize_build_options=_arguments(entries, "kustomize.buildOptions", place),
         exclusions=_filters(entries, "resource.exclusions", place),
         inclusions=_filters(entries, "resource.inclusions", place),
-        ignore_status="crd"
-        if status == "crd"
-        else "none"
-        if status in ("none", "off", "false", False)
-        else "all",
-        ignore_aggregated_roles=compare.ignore_aggregated_roles,
         notes=notes,
     )
 

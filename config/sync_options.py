@@ -60,6 +60,7 @@ _OPTIONS = {
 _IRRELEVANT = {
     "ServerSideApply=false": "cede always applies on the server",
     "ApplyOutOfSyncOnly=false": "cede only ever applies what differs",
+    "ClientSideApplyMigration=false": "removals need the fields of whoever applied the object before",
     "FailOnSharedResource=false": "an object that two apps claim is always an error",
 }
 

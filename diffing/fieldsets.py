@@ -78,7 +78,7 @@ def extract(tree: Manifest, paths: FieldSet, containers: FieldSet = frozenset())
 
 
 def remove(tree: Any, positions: Iterable[Position]) -> None:
-    """Delete in place, with any container that this empties. Later list items go first, so indexes stay true."""
+    """Delete in place, with any container that this empties. Later items go first, so indexes stay true."""
     wanted = set(positions)
     for position in sorted((each for each in wanted if not under(each[:-1], wanted)), reverse=True):
         while len(position) > 1 and len(value_at(tree, position[:-1])) == 1 and isinstance(position[-2], str):

@@ -6,6 +6,8 @@ from cede.config.manifest import Manifest, annotations
 from cede.config.secrets import MASK, is_secret, scrub
 from cede.diffing.trees import ABSENT
 
+_LONGEST_PLAIN_NOTE = 80
+
 
 def storable(manifest: Manifest) -> Manifest:
     """A Secret with its keys alone. Even a hash would let a weak value be guessed."""
@@ -32,7 +34,10 @@ def masked_value(value: Any, path: tuple[Any, ...], secrets: tuple[Manifest | No
         return value
     if path[:1] != ("metadata",):
         return MASK
-    return scrub(value, *secrets) if path[1:2] == ("annotations",) and isinstance(value, str) else value
+    if path[1:2] != ("annotations",) or not isinstance(value, str):
+        return value
+    # Tools keep whole copies of an object there, which may hold values that have since been rotated.
+    return MASK if len(value) > _LONGEST_PLAIN_NOTE or "{" in value else scrub(value, *secrets)
 
 
 def masked_pair(before: Manifest | None, after: Manifest | None) -> tuple[Manifest | None, Manifest | None]:

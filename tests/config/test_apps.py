@@ -96,11 +96,8 @@ def test_the_other_settings(repo):
     }
     settings = with_settings(repo, data).argocd
     assert settings.kustomize_build_options == ("--enable-helm", "--load-restrictor", "LoadRestrictionsNone")
-    assert (settings.ignore_status, settings.ignore_aggregated_roles, settings.jq_timeout) == (
-        "none",
-        True,
-        5,
-    )
+    assert ([rule.kind for rule in settings.ignore_rules], settings.jq_timeout) == (["ClusterRole"], 5)
+    assert "ignoreResourceStatusField has no effect" in settings.notes[0]
     assert settings.excludes("a.cilium.io", "Node", SERVER)
     assert settings.excludes("", "Event", SERVER)
     assert not settings.excludes("", "Secret", SERVER)
