@@ -15,11 +15,14 @@ _EXIT_INTERRUPTED = 130
 # Name: the module under `cede.agent.cli` whose `command` it is, and its line in the help.
 COMMANDS = {
     "diff": ("diff", "Show what a sync would change, and why."),
+    "plan": ("plan", "Show what a commit will do to traffic, step by step."),
     "sync": ("sync", "Make the cluster match Git."),
     "status": ("status", "Show each app's sync status, health, rollouts and loans."),
     "explain": ("explain", "Say why a field is, or is not, syncing."),
     "history": ("history", "List an app's recent syncs."),
     "run": ("run", "Run the agent: sync on a schedule and drive rollouts."),
+    "suspend": ("suspend", "Stop agents from syncing an app."),
+    "resume": ("resume", "Let agents sync a suspended app again."),
     "rollout": ("rollout", "Look at a rollout, or promote or abort it."),
     "doctor": ("doctor", "Find what rollouts have left behind in routes, and hand it back."),
     "sandbox": ("sandbox", "Start a throwaway control plane on loopback."),

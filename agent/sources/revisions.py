@@ -9,10 +9,16 @@ from cede.config.errors import SourceError
 
 _FULL_HASH = re.compile(r"[0-9a-fA-F]{40}")
 _SHORT_HASH = re.compile(r"[0-9a-fA-F]{7,39}")
+_ANCESTOR = re.compile(r"(\w[\w./+@-]*)((?:[~^][0-9]{0,4}){1,8})")
 _OTHER_REF = re.compile(r"(?!(refs/)?(heads|tags)/|.*\.\.|.*\.(lock)?(/|$))\w[\w.+@-]*(/\w[\w.+@-]*)+")
 
 
 def find_commit(mirror: Mirror, revision: str, fetched_after: float | None, tag_prefix: str = "") -> Commit:
+    if relative := _ANCESTOR.fullmatch(revision):
+        start = find_commit(mirror, relative[1], fetched_after)
+        if commit := mirror.commit(start.sha + relative[2]):
+            return commit
+        raise SourceError(f"the history of {relative[1]} does not reach {revision!r}", where=mirror.remote)
     if _FULL_HASH.fullmatch(revision):
         return _pinned(mirror, revision.lower(), fetched_after)
     refs = mirror.refs(fetched_after)
@@ -50,7 +56,8 @@ def _advertised(refs: Refs, revision: str, tag_prefix: str) -> str | None:
         tags = (name.removeprefix(prefix) for name in refs if name.startswith(prefix))
         if tag := versions.highest_match(revision, tags):
             return refs[prefix + tag]
-    names = (revision, f"refs/heads/{revision}", f"refs/tags/{revision}", f"refs/{revision}")
+    names: tuple[str, ...] = (revision, f"refs/heads/{revision}", f"refs/tags/{revision}", f"refs/{revision}")
+    names += (f"refs/heads/{revision.removeprefix('origin/')}",)  # As it is spelt in a clone.
     return next((refs[name] for name in names if name in refs), None)
 
 

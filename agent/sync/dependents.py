@@ -67,7 +67,7 @@ class Dependents:
     def _user_of(self, key: ObjectKey) -> str:
         with suppress(Forbidden):  # Nor could such credentials have deployed a workload here.
             for user, pod_spec, why in self._running(key.namespace):
-                if key.name in _names_under(pod_spec, _REFERENCES[key.kind]):
+                if refers_to(pod_spec, key):
                     return f"{ObjectKey.of(user)} {why} and still refers to it"
         return ""
 
@@ -120,6 +120,10 @@ class Dependents:
             owner.get("name", ""),
         )
         return key in self._leaving or parent in self._leaving
+
+
+def refers_to(pod_spec: Any, key: ObjectKey) -> bool:
+    return not key.group and key.name in _names_under(pod_spec, _REFERENCES.get(key.kind, ()))
 
 
 def _controller(live: Manifest) -> dict[str, Any]:

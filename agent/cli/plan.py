@@ -1,0 +1,60 @@
+"""`cede plan`."""
+
+from pathlib import Path
+
+import click
+
+from cede.agent.cli.main import EXIT_ERROR
+from cede.agent.cli.options import Selection, app_options, output_option, revision_options, settings_options
+from cede.agent.cli.output import print_json, say
+from cede.config.settings import Settings
+
+
+@click.command("plan")
+@app_options
+@output_option("text", "json", "markdown")
+@revision_options
+@click.option("--prune", is_flag=True, help="Show what `cede sync --prune` would do.")
+@settings_options
+def command(
+    selection: Selection,
+    settings: Settings,
+    output: str,
+    local: Path | None,
+    against: str | None,
+    prune: bool,
+) -> None:
+    """Show what a commit will do to traffic, step by step. It never writes.
+
+    Exits with 0 if it does nothing to traffic, 1 if it does, and 2 for an error.
+
+    \b
+    Example:
+      cede plan -f apps/
+      cede plan -f apps/ --local . --against main -o markdown
+    """
+    from cede.agent.cli.selecting import open_fleet
+    from cede.agent.foresight import reports
+    from cede.agent.foresight.apps import foresee, foresee_revisions
+    from cede.agent.foresight.results import PlanReport
+    from cede.agent.sync.offline import compare_revisions
+
+    with open_fleet(selection, settings, local=local) as fleet:
+        if against is None:
+            apps = [foresee(fleet, app, prune=prune or app.prunes) for app in fleet.select(selection.names)]
+        else:
+            pairs = compare_revisions(
+                fleet.workspace, list(fleet.apps.values()), selection.names, against, local
+            )
+            apps = [
+                foresee_revisions(fleet.workspace, app, found, prune=prune or app.prunes)
+                for app, found in pairs
+            ]
+    report = PlanReport(apps=tuple(apps))
+    if output == "json":
+        print_json(report)
+    else:
+        say(reports.as_text(report) if output == "text" else reports.as_markdown(report).rstrip())
+    raise SystemExit(
+        EXIT_ERROR if any(app.errors for app in apps) else int(any(app.has_findings for app in apps))
+    )

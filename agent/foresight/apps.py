@@ -1,0 +1,102 @@
+"""One app's traffic plan, from the sync's own plan or from two revisions."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from cede import routers
+from cede.agent.foresight import consequences
+from cede.agent.foresight.forecast import forecast
+from cede.agent.foresight.outset import Outset, from_cluster, from_revisions
+from cede.agent.foresight.results import AppForecast, RolloutForecast
+from cede.agent.lending.loans import loans_of
+from cede.agent.rollout.survey import FRONT_ENDS
+from cede.agent.sync.desired import Desired
+from cede.agent.sync.fleet import Fleet
+from cede.agent.sync.offline import Revisions, diff_revisions
+from cede.agent.sync.planner import make_plan
+from cede.agent.sync.steps import Apply, Choices
+from cede.agent.sync.workspace import Workspace
+from cede.config.application import Application
+from cede.config.errors import CedeError
+from cede.config.manifest import Manifest, ObjectKey
+from cede.config.rollout_pods import Lookup
+from cede.diffing.results import Action, AppDiff
+
+_FOLLOWED = "another controller runs it; this is what cede would do with the same steps"
+
+
+def foresee(fleet: Fleet, app: Application, *, prune: bool) -> AppForecast:
+    try:
+        plan = make_plan(fleet, app.name, Choices(prune=prune))
+    except CedeError as error:
+        return AppForecast(name=app.name, errors=(str(error),))
+    target, steps = plan.prepared.target, {step.key: step for step in plan.applies}
+
+    @cache
+    def lookup(key: ObjectKey) -> Manifest | None:
+        return _after_sync(steps[key]) if key in steps else target.cluster.get(key)
+
+    def outset(key: ObjectKey) -> Outset:
+        step = steps[key]
+        found = from_cluster(target, step.live, _after_sync(step), lookup)
+        if plan.comparer.claims.followed(key, step.live or step.wanted.manifest):
+            found.notes.append(_FOLLOWED)
+        return found
+
+    keys = [key for key, step in steps.items() if key.group_kind in FRONT_ENDS and not step.error]
+    return _assemble(plan.report(), keys, outset, lookup, prune)
+
+
+def foresee_revisions(
+    workspace: Workspace, app: Application, revisions: Revisions | CedeError, *, prune: bool
+) -> AppForecast:
+    if isinstance(revisions, CedeError):
+        return AppForecast(name=app.name, errors=(str(revisions),))
+    old, new = _lookup_in(revisions.old), _lookup_in(revisions.new)
+
+    def outset(key: ObjectKey) -> Outset:
+        return from_revisions(
+            old(key), revisions.new.objects[key].manifest, (old, new), workspace.settings.settle
+        )
+
+    keys = [key for key in revisions.new.objects if key.group_kind in FRONT_ENDS]
+    return _assemble(diff_revisions(workspace, app, revisions), keys, outset, new, prune)
+
+
+def _assemble(
+    diff: AppDiff,
+    keys: Sequence[ObjectKey],
+    outset: Callable[[ObjectKey], Outset],
+    lookup: Lookup,
+    prune: bool,
+) -> AppForecast:
+    played: list[tuple[Outset, RolloutForecast | None]] = []
+    errors = [f"{each.key}: {each.note}" for each in diff.objects if each.action == Action.ERROR]
+    for key in keys:
+        try:
+            found = outset(key)
+            played.append((found, forecast(found, lookup)))
+        except CedeError as error:
+            errors.append(str(error))
+    return AppForecast(
+        name=diff.name,
+        revision=diff.revision,
+        rollouts=tuple(plan for _, plan in played if plan),
+        bypassing=tuple(consequences.bypassing(diff.objects, played)),
+        pruned=tuple(consequences.pruned(diff.objects, played, pruning=prune)),
+        hooks=diff.hooks,
+        warnings=diff.warnings,
+        errors=tuple(errors),
+    )
+
+
+def _after_sync(step: Apply) -> Manifest:
+    """With its borrowed leaves at rest. A Secret, which the diff has masked, is never looked up."""
+    after = step.diff.after or step.live or step.wanted.manifest
+    for loan in loans_of(step.sent or step.live).values():
+        after = routers.restore(loan.route, after, loan.resting)
+    return after
+
+
+def _lookup_in(desired: Desired) -> Lookup:
+    return lambda key: desired.objects[key].manifest if key in desired.objects else None
