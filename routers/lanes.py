@@ -51,9 +51,8 @@ class Lane:
 
     def identity(self) -> Node:
         """How a loan refers to this lane."""
-        if self.name:
-            return {"in": self.section, "name": self.name}
-        return {"in": self.section, "match": digest(self.match)[:8], "to": digest(sorted(self.names))[:8]}
+        likeness = {"in": self.section, "match": digest(self.match)[:8], "to": digest(sorted(self.names))[:8]}
+        return likeness | {"name": self.name} if self.name else likeness
 
 
 # An unnamed lane is recognised by as much as is left of it: an edit may change its match, or its backends.
@@ -84,3 +83,19 @@ def recognise(known: Sequence[Node], lanes: Sequence[Lane]) -> dict[int, Lane]:
             if len(indexes) == len(candidates) or likeness is _LIKENESSES[0]:
                 found.update(zip(indexes, candidates, strict=False))
     return found
+
+
+def recognise_renamed(
+    known: Sequence[Node], found: dict[int, Lane], lanes: Sequence[Lane]
+) -> dict[int, Lane]:
+    """For named identities that were not found: a lane under a new name, with the same match and backends."""
+    names = {identity.get("name") for identity in known}
+    strangers = [lane for lane in lanes if lane.name not in names and lane not in found.values()]
+    return {
+        index: lane
+        for index, identity in enumerate(known)
+        if index not in found and "name" in identity
+        for lane in strangers[::-1]
+        if lane.identity() | {"name": identity["name"]}
+        == {name: identity.get(name) for name in ("in", "match", "to", "name")}
+    }

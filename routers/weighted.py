@@ -5,7 +5,7 @@ from abc import abstractmethod
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest
 from cede.config.traffic import Leaves, Reading, Route, Split, Traffic
-from cede.routers.lanes import Lane, recognise
+from cede.routers.lanes import Lane, recognise, recognise_renamed
 from cede.routers.protocol import Router
 from cede.routers.trees import Node
 from cede.routers.weights import Pair
@@ -65,7 +65,9 @@ class WeightedRouter(Router):
 
     def restore(self, route: Route, manifest: Manifest, leaves: Leaves) -> Manifest:
         splits = leaves.get("splits", [])
-        for index, lane in recognise(splits, self.lent(route, self.lanes(route, manifest))).items():
+        lanes = self.lanes(route, manifest)
+        found = recognise(splits, self.lent(route, lanes))
+        for index, lane in (found | recognise_renamed(splits, found, lanes)).items():
             for name, weight in splits[index]["weights"].items():
                 lane.set_weight(name, weight)
         return manifest

@@ -162,6 +162,7 @@ def test_a_route_renamed_by_its_owner_ends_the_loan_and_leads_only_to_stable_pod
     outcome = harness.reconcile()
     assert outcome.failed and "primary" in outcome.message
     assert LOANS_ANNOTATION not in harness.get("VirtualService")["metadata"].get("annotations", {})
+    assert harness.weights() == [100, 0]
     harness.until(lambda _: harness.pinned("web-canary") == "app:1")
 
     harness.edit(
