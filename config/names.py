@@ -6,6 +6,7 @@ BORROWING_MANAGER = "cede-rollout"  # Overlays routes that are in someone else's
 CONTROLLER_MANAGER = "cede-controller"  # Writes ReplicaSets, a Rollout's status, records and Leases.
 
 LOANS_ANNOTATION = "cede.dev/loans"
+REPLICAS_BEFORE_ANNOTATION = "cede.dev/replicas-before"  # On a Deployment that a rollout scaled down.
 FINALIZER = "cede.dev/hand-back"
 APP_LABEL = "cede.dev/app"
 DEFAULT_STATE_NAMESPACE = "cede-system"
@@ -14,4 +15,6 @@ DEFAULT_STATE_NAMESPACE = "cede-system"
 HASH_LABEL = "rollouts-pod-template-hash"
 PINNED_BY_ANNOTATION = "argo-rollouts.argoproj.io/managed-by-rollouts"
 ROLLOUT_KIND = ("argoproj.io", "Rollout")
-DRIVEN_KINDS: tuple[tuple[str, str], ...] = (ROLLOUT_KIND,)  # What the rollout engine has a front end for.
+
+CANARY_KIND = ("flagger.app", "Canary")
+DRIVEN_KINDS = (ROLLOUT_KIND, CANARY_KIND)  # What the rollout engine has a front end for.

@@ -81,6 +81,7 @@ class Pods:
     stable_metadata: RoleMetadata = RoleMetadata()
     canary_metadata: RoleMetadata = RoleMetadata()
     anti_affinity: Literal["required"] | int | None = None  # A number is the weight of a preference.
+    name_label: str = ""  # A pod label that is to hold the ReplicaSet's name.
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cede.config.canary_names import CanaryNames
 from cede.config.manifest import Manifest, dig
 from cede.config.traffic import Routing
 
@@ -10,6 +11,8 @@ _NOT_ROUTERS = ("managedRoutes", "maxTrafficWeight", "plugins")
 
 def routing_of(rollout: Manifest) -> Routing:
     """Never raises: it also reads Rollouts that another controller drives, with features cede lacks."""
+    if rollout.get("kind") == "Canary":
+        return CanaryNames.of(rollout).routing
     traffic = _mapping(dig(rollout, "spec", "strategy", "canary", "trafficRouting"))
     routers = {key: value for key, value in traffic.items() if key not in _NOT_ROUTERS and value is not None}
     managed = traffic.get("managedRoutes")

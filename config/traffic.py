@@ -64,6 +64,7 @@ class Routing:
     routers: dict[str, Any] = field(default_factory=dict)  # Settings by router key or plugin name.
     managed_routes: tuple[str, ...] = ()
     scale: int = 100
+    also_stable: tuple[str, ...] = ()  # Further Services that select the stable revision.
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ _ANNOTATION_FIELD = ("metadata", "annotations", PINNED_BY_ANNOTATION)
 
 def service_routes(routing: Routing) -> list[Route]:
     roles = [(routing.stable_service, ""), ("", routing.canary_service)]
+    roles += [(name, "") for name in routing.also_stable]
     return [
         Route(
             SERVICE,

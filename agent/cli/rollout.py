@@ -3,7 +3,7 @@
 import functools
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ import msgspec
 
 from cede.agent.cli.options import Command, Duration, output_option, settings_options
 from cede.agent.cluster.client import Cluster, connect
+from cede.agent.cluster.errors import Forbidden
+from cede.agent.flagger import control as canary_control
 from cede.agent.lending.lender import Lender
 from cede.agent.rollout import control
 from cede.agent.rollout.authority import who_drives
@@ -19,12 +21,20 @@ from cede.agent.rollout.view import RolloutView, describe
 from cede.agent.rollout.view_text import as_text
 from cede.agent.sync.store import RecordStore
 from cede.config.manifest import ObjectKey
-from cede.config.names import ROLLOUT_KIND
+from cede.config.names import CANARY_KIND, ROLLOUT_KIND
 from cede.config.settings import Settings
 from cede.diffing.terminal import printable
 
 _EXIT_FAILED = 1
 _WATCH_INTERVAL = 1.0
+_REQUESTS: dict[str, Callable[[Cluster, ObjectKey], str]] = {
+    "promote": control.promote,
+    "promote-full": functools.partial(control.promote, full=True),
+    "abort": control.abort,
+    "retry": control.retry,
+    "pause": control.pause,
+    "restart": lambda cluster, key: control.restart(cluster, key, time.time()),
+}
 
 
 @dataclass(frozen=True)
@@ -33,12 +43,27 @@ class _Subject:
     settings: Settings
     key: ObjectKey
 
+    def request(self, verb: str) -> str:
+        if self.key.group_kind == CANARY_KIND:
+            return canary_control.ask(self.cluster, self.key, verb)
+        return _REQUESTS[verb](self.cluster, self.key)
+
     def view(self) -> RolloutView:
         lender = Lender(self.cluster, RecordStore(self.cluster, self.settings.state_namespace))
         rollout = control.require(self.cluster, self.key)
         return describe(
             self.cluster, lender, rollout, mode=self.settings.rollouts, settle=self.settings.settle
         )
+
+
+def _find(cluster: Cluster, namespace: str, name: str) -> ObjectKey:
+    """NAME is a Rollout, or else a Canary. `canary/NAME` is always the Canary."""
+    canary = ObjectKey(*CANARY_KIND, namespace, name.removeprefix("canary/"))
+    rollout = ObjectKey(*ROLLOUT_KIND, namespace, name)
+    with suppress(Forbidden):
+        if name != canary.name or (cluster.get(rollout) is None and cluster.get(canary)):
+            return canary
+    return rollout
 
 
 def _on_rollout(action: Command) -> Command:
@@ -50,7 +75,7 @@ def _on_rollout(action: Command) -> Command:
     @functools.wraps(action)
     def connected(name: str, namespace: str | None, settings: Settings, **options: Any) -> None:
         with closing(connect(settings.kubeconfig, settings.context)) as cluster:
-            key = ObjectKey(*ROLLOUT_KIND, namespace or cluster.context.namespace or "default", name)
+            key = _find(cluster, namespace or cluster.context.namespace or "default", name)
             action(subject=_Subject(cluster, settings, key), **options)
 
     return connected
@@ -111,7 +136,7 @@ def promote(subject: _Subject, full: bool, timeout: float) -> None:
     Example:
       cede rollout promote shop -n prod --full
     """
-    _ask(subject, functools.partial(control.promote, full=full), timeout)
+    _ask(subject, "promote-full" if full else "promote", timeout)
 
 
 @command.command()
@@ -124,7 +149,7 @@ def abort(subject: _Subject, timeout: float) -> None:
     Example:
       cede rollout abort shop -n prod
     """
-    _ask(subject, control.abort, timeout, aborting=True)
+    _ask(subject, "abort", timeout)
 
 
 @command.command()
@@ -137,7 +162,7 @@ def retry(subject: _Subject, timeout: float) -> None:
     Example:
       cede rollout retry shop -n prod
     """
-    _ask(subject, control.retry, timeout)
+    _ask(subject, "retry", timeout)
 
 
 @command.command()
@@ -149,7 +174,7 @@ def pause(subject: _Subject) -> None:
     Example:
       cede rollout pause shop -n prod
     """
-    click.echo(control.pause(subject.cluster, subject.key))
+    click.echo(subject.request("pause"))
 
 
 @command.command()
@@ -162,14 +187,12 @@ def restart(subject: _Subject, timeout: float) -> None:
     Example:
       cede rollout restart shop -n prod
     """
-    _ask(subject, functools.partial(control.restart, now=time.time()), timeout)
+    _ask(subject, "restart", timeout)
 
 
-def _ask(
-    subject: _Subject, request: Callable[[Cluster, ObjectKey], str], timeout: float, *, aborting: bool = False
-) -> None:
+def _ask(subject: _Subject, verb: str, timeout: float) -> None:
     cluster, settings, key = subject.cluster, subject.settings, subject.key
-    click.echo(request(cluster, key))
+    click.echo(subject.request(verb))
     authority = who_drives(cluster, control.require(cluster, key), settings.rollouts)
     if not authority.drives:
         click.echo(f"Another controller will act on it: {printable(authority.reason)}.", err=True)
@@ -188,5 +211,5 @@ def _ask(
             "It is not done, and nothing is driving it now. Run `cede sync --wait` to go on.", err=True
         )
         raise SystemExit(_EXIT_FAILED)
-    if outcome.failed and not aborting:
+    if outcome.failed and verb != "abort":
         raise SystemExit(_EXIT_FAILED)

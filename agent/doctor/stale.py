@@ -79,5 +79,4 @@ def _is_generated(patient: Patient) -> bool:
     owners = dig(patient.live, "metadata", "ownerReferences", default=())
     if any(owner.get("kind") in ("Canary", "Rollout") for owner in owners):
         return True
-    named = any(each.live and each.rollout.kind == "Canary" for each in patient.steerings)
-    return named and not ownership.applied_by_cede(patient.live)
+    return any(each.live and each.rollout.kind == "Canary" for each in patient.steerings)

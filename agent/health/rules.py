@@ -127,6 +127,7 @@ _RULES: dict[tuple[str, str], Callable[[Manifest], Health | None]] = {
     ("batch", "CronJob"): workloads.cron_job,
     ("batch", "Job"): workloads.job,
     ("extensions", "Ingress"): _load_balancer,
+    ("flagger.app", "Canary"): workloads.canary,
     ("networking.k8s.io", "Ingress"): _load_balancer,
     ("policy", "PodDisruptionBudget"): _disruption_budget,
 }

@@ -133,6 +133,18 @@ def rollout(live: Manifest) -> Health:
     return Health(state, dig(live, "status", "message", default=""))
 
 
+def canary(live: Manifest) -> Health:
+    phase = dig(live, "status", "phase")
+    if dig(live, "spec", "suspend"):
+        return Health(State.SUSPENDED, "it is suspended")
+    if not phase:
+        return _UNSEEN
+    if phase in ("Initialized", "Succeeded"):
+        return HEALTHY
+    message = dig(conditions_of(live), "Promoted", "message") or phase
+    return Health(State.DEGRADED if phase == "Failed" else State.PROGRESSING, message)
+
+
 def _wanted(live: Manifest) -> int:
     return int(dig(live, "spec", "replicas", default=1))
 

@@ -13,6 +13,7 @@ from cede.agent.rollout import argo_status
 from cede.agent.rollout.frontend import Report
 from cede.agent.rollout.replicasets import REVISION
 from cede.agent.rollout.state import STATE_ANNOTATION, Requests, State, encode_state, stored_state
+from cede.config.analysis import check_analysis
 from cede.config.manifest import Manifest, annotations, dig
 from cede.config.rollout import Spec, Style
 from cede.config.rollout_parsing import parse_rollout
@@ -31,6 +32,13 @@ _BLANK = {name: getattr(State(), name) for name in _IN_STATUS}
 class RolloutFrontEnd:
     def spec(self, owner: Manifest, lookup: Lookup) -> Spec:
         return parse_rollout(owner, lookup)
+
+    def check_analyses(self, owner: Manifest, spec: Spec, lookup: Lookup) -> None:
+        for reference in spec.analyses:
+            check_analysis(owner, reference, lookup)
+
+    def message(self, owner: Manifest) -> str:
+        return str(dig(owner, "status", "message", default=""))
 
     def fallback_spec(self, owner: Manifest) -> Spec:
         routing, replicas = routing_of(owner), dig(owner, "spec", "replicas", default=1)

@@ -1,20 +1,24 @@
 """Who runs a rollout: cede, or another controller that cede follows."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from cede.agent.clock import Clock, parse_timestamp
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Forbidden
 from cede.config.manifest import Manifest, ObjectKey, dig, labels
-from cede.config.names import CONTROLLER_MANAGER
+from cede.config.names import CANARY_KIND, CONTROLLER_MANAGER
 from cede.config.settings import RolloutMode
 
 INSTANCE_LABEL = "argo-rollouts.argoproj.io/controller-instance-id"
 OUR_INSTANCE = "cede"
 
+_LEASE_KIND = ("coordination.k8s.io", "Lease")
 _LEASE = "argo-rollouts-controller-lock"
-_USUAL_NAMESPACE = "argo-rollouts"
+_FLAGGER_LEASE = "flagger-leader-election"
+_FLAGGER_NAMESPACES = ("flagger-system", "istio-system")
+_UNCONTESTED = "no other controller shows itself"
 # Argo's kubectl plugin writes to the status too, but never to these.
 _CONTROLLER_FIELDS = {
     *("f:observedGeneration", "f:currentPodHash", "f:currentStepHash", "f:stableRS"),
@@ -31,6 +35,9 @@ class Authority:
 def who_drives(cluster: Cluster, rollout: Manifest, mode: RolloutMode, clock: Clock = time.time) -> Authority:
     if mode != "auto":
         return Authority(mode == "drive", f"--rollouts {mode} says so")
+    if ObjectKey.of(rollout).group_kind == CANARY_KIND:
+        sign = _sign_of_flagger(cluster, rollout, clock())
+        return Authority(not sign, sign or _UNCONTESTED)
     instance = labels(rollout).get(INSTANCE_LABEL)
     if instance == OUR_INSTANCE:
         return Authority(True, f"its label {INSTANCE_LABEL} names cede")
@@ -39,10 +46,10 @@ def who_drives(cluster: Cluster, rollout: Manifest, mode: RolloutMode, clock: Cl
     if writers := rival_entries(rollout):
         manager = writers[0].get("manager")
         return Authority(False, f"{manager} writes its status; --rollouts drive takes it over")
-    for lease in _leases(cluster):
+    for lease in _find(cluster, _LEASE_KIND, ("argo-rollouts",), fields=f"metadata.name={_LEASE}"):
         if _is_live(lease, clock()):
             return Authority(False, f"Argo Rollouts is running: it holds {ObjectKey.of(lease)}")
-    return Authority(True, "no other controller shows itself")
+    return Authority(True, _UNCONTESTED)
 
 
 def rival_entries(rollout: Manifest) -> list[Manifest]:
@@ -55,15 +62,31 @@ def rival_entries(rollout: Manifest) -> list[Manifest]:
     ]
 
 
-def _leases(cluster: Cluster) -> list[Manifest]:
-    for namespace in ("", _USUAL_NAMESPACE):
-        try:
-            return cluster.list(
-                "coordination.k8s.io", "Lease", namespace, fields=f"metadata.name={_LEASE}"
-            ).items
-        except Forbidden:
-            continue
-    return []
+def _sign_of_flagger(cluster: Cluster, canary: Manifest, now: float) -> str:
+    """Flagger holds a Lease only where it has several replicas, so its Deployment counts too."""
+    if writers := rival_entries(canary):
+        return f"{writers[0].get('manager')} writes its status"
+    for lease in _find(cluster, _LEASE_KIND, _FLAGGER_NAMESPACES, fields=f"metadata.name={_FLAGGER_LEASE}"):
+        if _is_live(lease, now):
+            return f"Flagger is running: it holds {ObjectKey.of(lease)}"
+    for fields, marked in (("metadata.name=flagger", ""), ("", "app.kubernetes.io/name=flagger")):
+        for found in _find(cluster, ("apps", "Deployment"), _FLAGGER_NAMESPACES, fields, marked):
+            if dig(found, "spec", "replicas"):
+                return f"Flagger is installed as {ObjectKey.of(found)}"
+    return ""
+
+
+def _find(
+    cluster: Cluster, kind: tuple[str, str], usual: tuple[str, ...], fields: str, marked: str = ""
+) -> list[Manifest]:
+    """In all namespaces, or else in those of the usual ones that may be read."""
+    with suppress(Forbidden):
+        return cluster.list(*kind, fields=fields, labels=marked).items
+    found: list[Manifest] = []
+    for namespace in usual:
+        with suppress(Forbidden):
+            found += cluster.list(*kind, namespace, fields=fields, labels=marked)
+    return found
 
 
 def _is_live(lease: Manifest, now: float) -> bool:

@@ -7,6 +7,7 @@ from cede.agent.analysis.runs import Analyses
 from cede.agent.clock import Clock, parse_timestamp
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict
+from cede.agent.flagger.checks import Checks
 from cede.agent.lending.lender import Lender
 from cede.agent.lending.loans import Borrower
 from cede.agent.rollout import routes, workloads
@@ -15,8 +16,9 @@ from cede.agent.rollout.reconciling import Visit
 from cede.agent.rollout.roles import Dresser
 from cede.agent.rollout.state import STATE_ANNOTATION, State, stored_state
 from cede.agent.rollout.survey import survey
+from cede.config.canary_names import declared_replicas
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
-from cede.config.names import FINALIZER
+from cede.config.names import CANARY_KIND, FINALIZER
 from cede.config.rollout import Spec
 
 
@@ -56,6 +58,7 @@ class Driver:
         self._clock = clock
         self._settle = settle
         self._analyses = analyses or Analyses(cluster, clock)
+        self._checks = Checks(cluster, self._analyses, clock)
         self._dressers: dict[ObjectKey, Dresser] = {}
 
     def reconcile(self, key: ObjectKey) -> Outcome:
@@ -86,7 +89,8 @@ class Driver:
             warning = (stored_state(owner) or State()).warning
             self._dressers[key] = Dresser(warning, retry_at=self._clock() if warning else None)
         dresser = self._dressers[key]
-        visit = Visit(self._cluster, owner, found, self._analyses, dresser, self._clock)
+        analyses = self._checks if key.group_kind == CANARY_KIND else self._analyses
+        visit = Visit(self._cluster, owner, found, analyses, dresser, self._clock)
         decision, wake_in = visit.run(self._settle)
         verdict, replica_sets = decision.verdict, map(ObjectKey.of, found.sets.by_hash.values())
         settled = wake_in != 0
@@ -109,7 +113,8 @@ class Driver:
             return _GONE
         state, borrower = stored_state(owner) or State(), Borrower.of(owner)
         self._stop_analyses(owner, state)
-        if state.scaled_down and not workloads.restore(self._cluster, state.scaled_down, borrower.key.name):
+        name, count = borrower.key.name, declared_replicas(owner)
+        if state.scaled_down and not workloads.restore(self._cluster, state.scaled_down, name, count):
             patience = dig(owner, "spec", "progressDeadlineSeconds", default=Spec.progress_deadline)
             left = parse_timestamp(owner["metadata"]["deletionTimestamp"]) + patience - self._clock()
             if left > 0:

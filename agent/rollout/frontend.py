@@ -33,6 +33,12 @@ class FrontEnd(Protocol):
     def spec(self, owner: Manifest, lookup: Lookup) -> Spec:
         """Raises a `ConfigError` for what is invalid or unsupported."""
 
+    def check_analyses(self, owner: Manifest, spec: Spec, lookup: Lookup) -> None:
+        """Raises a `ConfigError` for what would keep an update's analyses from running."""
+
+    def message(self, owner: Manifest) -> str:
+        """The verdict's message, as the status last stored it."""
+
     def fallback_spec(self, owner: Manifest) -> Spec:
         """Enough to keep the stable revision serving while `spec` raises."""
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from cede import routers
 from cede.config.analysis import check_analysis
+from cede.config.canary import parse_canary
+from cede.config.canary_checks import check_canary_analysis
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, labels
-from cede.config.names import HASH_LABEL, PINNED_BY_ANNOTATION, ROLLOUT_KIND
+from cede.config.names import CANARY_KIND, HASH_LABEL, PINNED_BY_ANNOTATION, ROLLOUT_KIND
 from cede.config.rollout import Spec
 from cede.config.rollout_parsing import parse_rollout
 from cede.config.rollout_pods import Lookup
@@ -25,9 +27,13 @@ def check_rollout(manifest: Manifest, lookup: Lookup) -> list[str]:
 
     Routes that are picked by a label selector cannot be looked up; the driver checks those.
     """
-    spec = parse_rollout(manifest, lookup)
-    for reference in spec.analyses:
-        check_analysis(manifest, reference, lookup)
+    if ObjectKey.of(manifest).group_kind == CANARY_KIND:
+        spec = parse_canary(manifest, lookup)
+        check_canary_analysis(manifest, lookup)
+    else:
+        spec = parse_rollout(manifest, lookup)
+        for reference in spec.analyses:
+            check_analysis(manifest, reference, lookup)
     bound = routers.bind(routers.routes_for(routing_of(manifest)), lookup)
     carriers = [Carrier(route, _base(route, lookup)) for route in bound if route.key.name]
     warnings = check_carriers(spec, carriers, lookup)

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from cede.agent.analysis.runs import Analyses, Hashes
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict, Invalid, NotFound
+from cede.agent.flagger.checks import Checks
+from cede.agent.flagger.notices import notify
 from cede.agent.rollout import events, restarts, workloads
 from cede.agent.rollout.authority import rival_entries
 from cede.agent.rollout.decision import Decision, decide
@@ -19,7 +21,7 @@ from cede.agent.rollout.state import State, stored_state
 from cede.agent.rollout.survey import Survey
 from cede.config.errors import CedeError, RouteError
 from cede.config.manifest import Manifest, ObjectKey, dig, uid
-from cede.config.names import FINALIZER
+from cede.config.names import CANARY_KIND, FINALIZER
 
 _MOST_ROUNDS = 20
 
@@ -30,7 +32,7 @@ class Visit:
         cluster: Cluster,
         owner: Manifest,
         found: Survey,
-        analyses: Analyses,
+        analyses: Analyses | Checks,
         dresser: Dresser,
         clock: Callable[[], float],
     ) -> None:
@@ -53,9 +55,9 @@ class Visit:
             observed = Observed(found.target, found.sets.revisions(), mesh, requests, found.problem, workload)
             decision = decide(found.spec, before, observed, now=self._clock(), settle=settle)
             state = self._with_bookkeeping(self._measured(before, decision))
-            resized = "replicas" not in self._owner["spec"] and not found.problem
+            as_read = self._owner["spec"]
             self._store(before, state, decision, mesh)
-            if resized:  # The spec was read without its replicas, which have only now been filled in.
+            if self._owner["spec"] != as_read:  # Its replicas have only now been filled in.
                 break
             if not self._converge(decision, mesh) and state == decision.state and not self._tidy(decision):
                 timers = [decision.wake_in, *self._timers.values()]
@@ -98,7 +100,7 @@ class Visit:
     def _store(self, before: State, state: State, decision: Decision, mesh: Mesh) -> None:
         """Both writes are guarded, so a request that a user makes meanwhile is never overwritten."""
         found, now = self._found, self._clock()
-        sets, message = found.sets, dig(self._owner, "status", "message", default="")
+        sets, message = found.sets, found.front_end.message(self._owner)
         report = Report(
             found.spec,
             state,
@@ -117,6 +119,8 @@ class Visit:
             self._owner = self._cluster.update({**self._owner, "status": status}, subresource="status")
         for transition in events.transitions(before, message, report):
             events.record(self._cluster, self._owner, transition, now)
+            if self._key.group_kind == CANARY_KIND:
+                notify(self._owner, transition, report)
 
     def _patch(self, patch: Manifest) -> None:
         present, metadata = self._owner["metadata"], dict(patch.get("metadata", {}))

@@ -1,6 +1,7 @@
 """A rollout's ReplicaSets, named and labelled as Argo Rollouts does it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -140,6 +141,10 @@ class ReplicaSets:
         return manifest
 
     def _manifest(self, pods: Pods, hash_: str, role: RoleMetadata, apart_from: str) -> Manifest:
+        if pods.name_label:
+            named = labels(pods.template) | {pods.name_label: f"{self._key.name}-{hash_}"}
+            metadata = {**pods.template["metadata"], "labels": named}
+            pods = replace(pods, template={**pods.template, "metadata": metadata})
         match_labels = {**dig(pods.selector, "matchLabels", default={}), HASH_LABEL: hash_}
         return {
             "apiVersion": "apps/v1",

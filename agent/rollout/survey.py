@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from cede import routers
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Forbidden
+from cede.agent.flagger.frontend import CanaryFrontEnd
 from cede.agent.lending.holding import Holding
 from cede.agent.lending.lender import Lender
 from cede.agent.lending.loans import Borrower
@@ -16,14 +17,13 @@ from cede.agent.rollout.preflight import Carrier, check_carriers
 from cede.agent.rollout.replicasets import ReplicaSets
 from cede.agent.rollout.routes import Routes, observe_each
 from cede.agent.rollout.state import State
-from cede.config.analysis import check_analysis
 from cede.config.errors import CedeError, ConfigError, RouteError
 from cede.config.manifest import Manifest, ObjectKey
-from cede.config.names import ROLLOUT_KIND
+from cede.config.names import CANARY_KIND, ROLLOUT_KIND
 from cede.config.rollout import Spec
 from cede.config.rollout_pods import selector_text
 
-FRONT_ENDS: dict[tuple[str, str], FrontEnd] = {ROLLOUT_KIND: RolloutFrontEnd()}
+FRONT_ENDS: dict[tuple[str, str], FrontEnd] = {ROLLOUT_KIND: RolloutFrontEnd(), CANARY_KIND: CanaryFrontEnd()}
 
 
 @dataclass
@@ -69,8 +69,7 @@ def survey(cluster: Cluster, lender: Lender, owner: Manifest, *, read_only: bool
             with suppress(Forbidden) if read_only else nullcontext():
                 target = sets.find(spec.pods, preferred=(state.stable, state.target))
             if target != state.stable:
-                for reference in spec.analyses:
-                    check_analysis(owner, reference, lookup)
+                front_end.check_analyses(owner, spec, lookup)
     except (ConfigError, RouteError) as error:
         problems.append(error)
     if named is None or (problems and not state.routes):

@@ -8,6 +8,7 @@ import msgspec
 from cede.agent.analysis.state import MetricState
 from cede.agent.clock import Clock, timestamp
 from cede.agent.cluster.client import Cluster
+from cede.agent.health.workloads import canary as canary_health
 from cede.agent.lending.holding import Holding
 from cede.agent.lending.lender import Lender
 from cede.agent.rollout import workloads
@@ -18,8 +19,11 @@ from cede.agent.rollout.state import State
 from cede.agent.rollout.survey import Survey, survey
 from cede.config.durations import format_duration
 from cede.config.manifest import Manifest, ObjectKey, dig
+from cede.config.names import CANARY_KIND
 from cede.config.rollout import FOREVER, Step
 from cede.config.settings import RolloutMode
+
+_PHASES: dict[str, Phase] = {"Healthy": "Healthy", "Suspended": "Paused", "Degraded": "Degraded"}
 
 
 class View(msgspec.Struct, frozen=True, rename="camel"):
@@ -85,6 +89,7 @@ class RolloutView(View, frozen=True):
     routes: list[RouteView]
     analyses: list[RunView]
     warnings: list[str]
+    kind: str = "Rollout"
 
 
 def describe(
@@ -122,6 +127,7 @@ def describe(
         routes=[_route(holding) for holding in found.routes.named + found.routes.leaving],
         analyses=[RunView(name, run.phase, run.message, run.metrics) for name, run in state.runs.items()],
         warnings=[*found.warnings, *filter(None, [state.warning])],
+        kind=key.kind,
     )
 
 
@@ -158,6 +164,10 @@ def _verdict(found: Survey, rollout: Manifest, now: float, settle: float) -> Ver
 
 
 def _reported(rollout: Manifest) -> Verdict:
+    if ObjectKey.of(rollout).group_kind == CANARY_KIND:
+        health = canary_health(rollout)
+        said = _PHASES.get(health.state, "Progressing")
+        return Verdict(said, health.message, finished=said in ("Healthy", "Degraded"))
     status = rollout.get("status") or {}
     phase: Phase = status.get("phase", "Progressing")
     finished = phase == "Healthy" or bool(status.get("abort"))

@@ -13,7 +13,7 @@ _MARKS = {"done": "[x]", "current": "[>]", "pending": "[ ]"}
 
 def as_text(view: RolloutView) -> str:
     phase = click.style(printable(view.phase), fg=_COLOURS.get(view.phase), bold=True)
-    lines = [f"Rollout {view.namespace}/{view.name}: {phase}", *map(printable, _summary(view))]
+    lines = [f"{view.kind} {view.namespace}/{view.name}: {phase}", *map(printable, _summary(view))]
     sections: dict[str, Sequence[Sequence[str]]] = {
         "Steps": [(_MARKS[step.state], f"{n}.", step.description) for n, step in enumerate(view.steps, 1)],
         "Revisions": list(_revisions(view)),

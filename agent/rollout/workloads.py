@@ -2,9 +2,9 @@
 
 from cede.agent.cluster.client import Cluster
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
+from cede.config.names import REPLICAS_BEFORE_ANNOTATION
 
 SCALED_DOWN_BY = "cede.dev/scaled-down-by"  # The rollout's name. A sync leaves such replicas alone.
-_REPLICAS_BEFORE = "cede.dev/replicas-before"
 
 
 def replicas_of(deployment: Manifest | None) -> int:
@@ -12,19 +12,25 @@ def replicas_of(deployment: Manifest | None) -> int:
 
 
 def scale_down(cluster: Cluster, deployment: Manifest, by: str, replicas: int) -> Manifest:
-    before = annotations(deployment).get(_REPLICAS_BEFORE, str(replicas_of(deployment)))
-    metadata = {"uid": uid(deployment), "annotations": {SCALED_DOWN_BY: by, _REPLICAS_BEFORE: before}}
+    before = annotations(deployment).get(REPLICAS_BEFORE_ANNOTATION, str(replicas_of(deployment)))
+    metadata = {
+        "uid": uid(deployment),
+        "annotations": {SCALED_DOWN_BY: by, REPLICAS_BEFORE_ANNOTATION: before},
+    }
     return cluster.patch(ObjectKey.of(deployment), {"metadata": metadata, "spec": {"replicas": replicas}})
 
 
-def restore(cluster: Cluster, key: ObjectKey, by: str) -> bool:
-    """Give back the replicas that `by` took. Returns whether there is nothing more to wait for."""
+def restore(cluster: Cluster, key: ObjectKey, by: str, count: int | None = None) -> bool:
+    """Give back the replicas that `by` took, or `count`. Returns whether there is no more to wait for."""
     deployment = cluster.get(key)
     if deployment is None or "deletionTimestamp" in deployment["metadata"]:
         return True
     if annotations(deployment).get(SCALED_DOWN_BY) == by:
-        before = annotations(deployment).get(_REPLICAS_BEFORE, "")
-        metadata = {"uid": uid(deployment), "annotations": {SCALED_DOWN_BY: None, _REPLICAS_BEFORE: None}}
+        before = annotations(deployment).get(REPLICAS_BEFORE_ANNOTATION, "") if count is None else str(count)
+        metadata = {
+            "uid": uid(deployment),
+            "annotations": {SCALED_DOWN_BY: None, REPLICAS_BEFORE_ANNOTATION: None},
+        }
         replicas = max(replicas_of(deployment), int(before) if before.isdecimal() else 1)
         deployment = cluster.patch(key, {"metadata": metadata, "spec": {"replicas": replicas}})
     return bool(dig(deployment, "status", "availableReplicas", default=0) >= replicas_of(deployment))

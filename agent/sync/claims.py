@@ -14,12 +14,13 @@ from cede.agent.sync.desired import Desired
 from cede.agent.sync.target import Target
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, dig, uid
-from cede.config.names import ROLLOUT_KIND
+from cede.config.names import CANARY_KIND, DRIVEN_KINDS, ROLLOUT_KIND
 from cede.config.routing import routing_of
 from cede.config.traffic import Route
 from cede.routers.protocol import Lookup
 
 _LOCAL_ROUTE_KINDS = {("", "Service"), ("networking.k8s.io", "Ingress")}
+_CANARY_IN_FLIGHT = ("Waiting", "Progressing", "WaitingPromotion", "Promoting", "Finalising")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Claim:
 
 
 def is_in_flight(rollout: Manifest | None) -> bool:
+    if dig(rollout, "kind") == CANARY_KIND[1]:
+        return dig(rollout, "status", "phase") in _CANARY_IN_FLIGHT
     stable, current = dig(rollout, "status", "stableRS"), dig(rollout, "status", "currentPodHash")
     return bool(stable and current != stable and not dig(rollout, "status", "abort"))
 
@@ -83,6 +86,8 @@ class Claims:
         return {ObjectKey.of(rollout): rollout for rollout in self._list_rollouts()}
 
     def _list_rollouts(self) -> Iterator[Manifest]:
+        for namespace in {canary.key.namespace for canary in self._desired.of_kind(CANARY_KIND)}:
+            yield from self._target.live.list(*CANARY_KIND, namespace)
         routes = [key for key in self._desired.objects if _may_be_route(key)]
         if any(key.group_kind not in _LOCAL_ROUTE_KINDS for key in routes):
             with suppress(Forbidden):  # A mesh's route may be named from any namespace.
@@ -95,7 +100,7 @@ class Claims:
     @cached_property
     def _claims(self) -> dict[ObjectKey, list[Claim]]:
         claims = defaultdict(list)
-        in_git = {wanted.key: wanted.manifest for wanted in self._desired.of_kind(ROLLOUT_KIND)}
+        in_git = {each.key: each.manifest for kind in DRIVEN_KINDS for each in self._desired.of_kind(kind)}
         for key in {**in_git, **self._live_rollouts}:
             live = self._live_rollouts.get(key)
             # Git's Rollout comes first: it describes the routes as Git is about to make them.

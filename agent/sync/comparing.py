@@ -200,7 +200,8 @@ class _Existing:
         rules = rules_for(key, self.comparer.rules)
         if keeper := self.comparer.keepers.of(key, self.versions):
             rules += (IgnoreRule(f"scaled by {keeper}", json_pointers=("/spec/replicas",), system_wide=True),)
-            if (count := dig(self.wanted.manifest, "spec", "replicas")) is not None:
+            count = dig(self.wanted.manifest, "spec", "replicas")
+            if count is not None and not keeper.startswith("Canary "):  # That runs Git's count elsewhere.
                 self.warnings.append(
                     f"{key}: Git's `replicas: {count}` has no effect, as it is scaled by {keeper}"
                 )

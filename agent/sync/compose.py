@@ -12,7 +12,7 @@ from cede.agent.lending.loans import Loan, Loans, loans_of, with_loans
 from cede.agent.sync.claims import Claim, Claims
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
-from cede.config.names import HASH_LABEL, PINNED_BY_ANNOTATION, ROLLOUT_KIND
+from cede.config.names import DRIVEN_KINDS, HASH_LABEL, PINNED_BY_ANNOTATION
 from cede.config.traffic import Reading, Route, Routing, Split, Traffic
 from cede.diffing.fieldsets import FieldPath, field_path
 from cede.diffing.results import OpenLoan
@@ -127,8 +127,8 @@ class Composer:
         if not name or any(claim.rollout.name == name for claim in self._claims):
             return []
         key = ObjectKey.of(self._git)
-        rollout = ObjectKey(*ROLLOUT_KIND, key.namespace, name)
-        if not self._exists(rollout):
+        candidates = (ObjectKey(*kind, key.namespace, name) for kind in DRIVEN_KINDS)
+        if (rollout := next(filter(self._exists, candidates), None)) is None:
             return []
         routing = Routing(key.namespace, name, stable_service=key.name)
         pinned = [

@@ -34,6 +34,7 @@ class Desired:
     children: list[Document] = field(default_factory=list)  # Applications and AppProjects.
     warnings: list[str] = field(default_factory=list)
     defined_kinds: dict[tuple[str, str], Wanted] = field(default_factory=dict)  # By the CRDs among `objects`.
+    left_to_others: dict[ObjectKey, str] = field(default_factory=dict)  # Why each must not be pruned.
 
     def of_kind(self, group_kind: tuple[str, str]) -> list[Wanted]:
         return [wanted for key, wanted in self.objects.items() if key.group_kind == group_kind]

@@ -12,7 +12,7 @@ from cede.agent.sync.plan import Plan, describe_source, hooks_digest
 from cede.agent.sync.record import Entry, SyncEvent, encoded
 from cede.agent.sync.store import RecordStore
 from cede.config.manifest import ObjectKey
-from cede.config.names import ROLLOUT_KIND
+from cede.config.names import DRIVEN_KINDS
 
 _NAMED_IN_HISTORY = 10
 _LONGEST_TEXT = 300
@@ -99,4 +99,4 @@ class Journal:
 
 
 def _rollouts(entries: dict[ObjectKey, Entry]) -> tuple[ObjectKey, ...]:
-    return tuple(sorted(key for key in entries if key.group_kind == ROLLOUT_KIND))
+    return tuple(sorted(key for key in entries if key.group_kind in DRIVEN_KINDS))

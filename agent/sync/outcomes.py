@@ -37,9 +37,10 @@ class RolloutResult(Result, frozen=True, kw_only=True):
     phase: str
     message: str = ""
     failed: bool = False
+    kind: str = "Rollout"
 
     def __str__(self) -> str:
-        return f"Rollout {self.namespace}/{self.name} {self.phase}" + (
+        return f"{self.kind} {self.namespace}/{self.name} {self.phase}" + (
             f": {self.message}" if self.message else ""
         )
 

@@ -11,6 +11,8 @@ from cede.config.names import ROLLOUT_KIND
 _SCHEMALESS = {
     ("argoproj.io", "AnalysisTemplate"): ("v1alpha1", "Namespaced"),
     ("argoproj.io", "ClusterAnalysisTemplate"): ("v1alpha1", "Cluster"),
+    ("flagger.app", "Canary"): ("v1beta1", "Namespaced"),
+    ("flagger.app", "MetricTemplate"): ("v1beta1", "Namespaced"),
 }
 
 

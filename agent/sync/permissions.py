@@ -4,7 +4,7 @@ from cede.agent.cluster.discovery import Resource
 from cede.agent.cluster.errors import Forbidden
 from cede.agent.sync.plan import Plan
 from cede.config.manifest import ObjectKey
-from cede.config.names import ROLLOUT_KIND
+from cede.config.names import DRIVEN_KINDS
 from cede.diffing.results import Action
 
 _EVERYTHING = Resource("*", "", "", "*", namespaced=False)
@@ -54,7 +54,7 @@ def _needs(plan: Plan, driving: bool) -> set[_Need]:
     for step in plan.writes:
         verbs = {Action.CREATE: ["create"], Action.REPLACE: ["create", "delete"]}.get(step.diff.action, [])
         needs |= need(step.key, "patch", *verbs)
-        if driving and step.key.group_kind == ROLLOUT_KIND:
+        if driving and step.key.group_kind in DRIVEN_KINDS:
             needs |= need(ObjectKey("apps", "ReplicaSet", step.key.namespace, ""), "list", "create", "patch")
     for hook in plan.hooks:
         needs |= need(hook.key, "get", "create", "patch", "delete")

@@ -21,7 +21,7 @@ from cede.agent.sync.steps import Apply, Choices, failed
 from cede.agent.sync.workspace import Prepared
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, api_version
-from cede.config.names import ROLLOUT_KIND
+from cede.config.names import DRIVEN_KINDS
 from cede.diffing.results import Action, ObjectDiff
 
 # A change to one of these may be what lets another object through.
@@ -163,7 +163,7 @@ class _Planner:
 
     def _check_rollouts(self, steps: list[Apply], claims: Claims) -> list[Apply]:
         changing = {step.key for step in steps if step.writes}
-        is_rollout = [step.key.group_kind == ROLLOUT_KIND and not step.error for step in steps]
+        is_rollout = [step.key.group_kind in DRIVEN_KINDS and not step.error for step in steps]
         return [
             self._check_rollout(step, claims, changing) if rollout else step
             for step, rollout in zip(steps, is_rollout, strict=True)

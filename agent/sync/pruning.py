@@ -97,7 +97,8 @@ class Pruner:
     ) -> Removal:
         if removal.entry.key.kind == "PersistentVolumeClaim":
             removal = self._consent(removal, live, dependents, leaving)
-        need = dependents.need_of(live) if removal.deletable else ""
+        others = self.prepared.desired.left_to_others
+        need = (others.get(removal.entry.key) or dependents.need_of(live)) if removal.deletable else ""
         return _kept(removal, need) if need else removal
 
     def _consent(

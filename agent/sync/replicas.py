@@ -6,7 +6,9 @@ from contextlib import suppress
 from cede.agent.cluster.errors import Forbidden
 from cede.agent.sync.desired import Desired
 from cede.agent.sync.live import LiveObjects
+from cede.config.canary_names import CanaryNames
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
+from cede.config.names import CANARY_KIND
 from cede.diffing.fieldsets import field_path
 from cede.diffing.versions import Versions
 
@@ -19,7 +21,7 @@ class ReplicaKeepers:
     def __init__(self, live: LiveObjects, desired: Desired, leaving: set[ObjectKey]) -> None:
         """`leaving` are the objects that Git has dropped."""
         self._live, self._desired, self._leaving = live, desired, leaving
-        self._listed: dict[str, list[Manifest]] = {}
+        self._listed: dict[tuple[tuple[str, str], str], list[Manifest]] = {}
         self._lock = threading.Lock()
 
     def of(self, key: ObjectKey, versions: Versions) -> str:
@@ -36,7 +38,8 @@ class ReplicaKeepers:
         for scaler in self._in_git(key.namespace):
             if _scales(scaler, key):
                 return str(ObjectKey.of(scaler))
-        running = [ObjectKey.of(scaler) for scaler in self._in_cluster(key.namespace) if _scales(scaler, key)]
+        scalers_there = self._in_cluster(_AUTOSCALERS[0], key.namespace)  # KEDA scales through one too.
+        running = [ObjectKey.of(scaler) for scaler in scalers_there if _scales(scaler, key)]
         if running:
             return next((str(scaler) for scaler in running if scaler not in self._leaving), "")
         # An autoscaler that cede cannot see. It may be long gone, so a new count in Git does land.
@@ -47,6 +50,12 @@ class ReplicaKeepers:
         return f"{scalers[0]}, through the scale subresource" if scalers and not edited else ""
 
     def _referring_rollout(self, key: ObjectKey, live: Manifest) -> str:
+        canaries = [wanted.manifest for wanted in self._desired.of_kind(CANARY_KIND)]
+        if key.kind == "Deployment":
+            canaries += self._in_cluster(CANARY_KIND, key.namespace)
+        for names in map(CanaryNames.of, canaries):
+            if names.target == key:
+                return str(names.canary)
         if name := annotations(live).get(SCALED_DOWN_BY):
             return f"Rollout {name}"
         for rollout in self._desired.of_kind(("argoproj.io", "Rollout")):
@@ -64,13 +73,13 @@ class ReplicaKeepers:
         scalers = (wanted for kind in _AUTOSCALERS for wanted in self._desired.of_kind(kind))
         return [wanted.manifest for wanted in scalers if wanted.key.namespace == namespace]
 
-    def _in_cluster(self, namespace: str) -> list[Manifest]:
+    def _in_cluster(self, kind: tuple[str, str], namespace: str) -> list[Manifest]:
         with self._lock:
-            if namespace not in self._listed:
-                self._listed[namespace] = []
-                with suppress(Forbidden):  # KEDA scales through one of these too.
-                    self._listed[namespace] = self._live.list(*_AUTOSCALERS[0], namespace)
-            return self._listed[namespace]
+            if (kind, namespace) not in self._listed:
+                self._listed[kind, namespace] = []
+                with suppress(Forbidden):
+                    self._listed[kind, namespace] = self._live.list(*kind, namespace)
+            return self._listed[kind, namespace]
 
 
 def _scales(scaler: Manifest, key: ObjectKey) -> bool:

@@ -11,7 +11,7 @@ from cede.agent.sync.record import Record, SyncEvent
 from cede.agent.sync.target import Target
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey
-from cede.config.names import ROLLOUT_KIND
+from cede.config.names import DRIVEN_KINDS
 from cede.diffing.results import SCHEMA_VERSION, Action, AppDiff, ObjectDiff, Result, Status
 
 
@@ -111,5 +111,5 @@ def _rollouts(target: Target, objects: Iterable[Manifest | None]) -> tuple[Rollo
             target.cluster, lender, live, mode=settings.rollouts, clock=target.clock, settle=settings.settle
         )
         for live in objects
-        if live and ObjectKey.of(live).group_kind == ROLLOUT_KIND
+        if live and ObjectKey.of(live).group_kind in DRIVEN_KINDS
     )

@@ -15,7 +15,7 @@ from cede.agent.sync.planner import make_plan
 from cede.agent.sync.steps import Choices
 from cede.agent.sync.waiting import Attendant
 from cede.config.errors import UnsupportedError
-from cede.config.names import ROLLOUT_KIND
+from cede.config.names import DRIVEN_KINDS
 from cede.diffing.results import Action
 
 
@@ -28,7 +28,7 @@ def sync_app(
     rollouts = {
         key
         for key in (*plan.prepared.desired.objects, *plan.record.entries)
-        if key.group_kind == ROLLOUT_KIND
+        if key.group_kind in DRIVEN_KINDS
     }
     if not may_start(plan, driving=wait) or not (plan.has_work or (wait and rollouts)):
         return result_of(plan, [])

@@ -161,4 +161,6 @@ def _seen(key: ObjectKey, live: Manifest) -> tuple[RolloutResult, bool]:
 
 
 def _result(key: ObjectKey, phase: str, message: str = "", *, failed: bool = False) -> RolloutResult:
-    return RolloutResult(namespace=key.namespace, name=key.name, phase=phase, message=message, failed=failed)
+    return RolloutResult(
+        kind=key.kind, namespace=key.namespace, name=key.name, phase=phase, message=message, failed=failed
+    )

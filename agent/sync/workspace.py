@@ -11,6 +11,7 @@ from typing import Self
 from cede.agent.clock import Clock
 from cede.agent.cluster.client import Cluster, connect
 from cede.agent.cluster.transport import Request
+from cede.agent.rollout.authority import who_drives
 from cede.agent.sources.renderer import Capabilities, Renderer, Rendering
 from cede.agent.sync.desired import Desired, Scope, desired_state
 from cede.agent.sync.jq_worker import JqWorker
@@ -18,6 +19,7 @@ from cede.agent.sync.target import Target
 from cede.config.application import Application
 from cede.config.argo_settings import ArgoSettings
 from cede.config.errors import ConfigError
+from cede.config.names import CANARY_KIND
 from cede.config.settings import Settings
 
 
@@ -84,7 +86,13 @@ class Workspace:
             return self.argocd.excludes(group, kind, app.destination.server or cluster.context.server)
 
         scope = Scope(app.destination.namespace or cluster.context.namespace, namespaced, excludes)
-        return Prepared(app, target, rendering, desired_state(app, rendering.documents, scope))
+        desired = desired_state(app, rendering.documents, scope)
+        if desired.of_kind(CANARY_KIND):
+            from cede.agent.flagger.expanding import expand_canaries
+
+            mode = self.settings.rollouts
+            expand_canaries(desired, cluster.get, lambda x: who_drives(cluster, x, mode, self.clock).drives)
+        return Prepared(app, target, rendering, desired)
 
     def check_rules(self, app: Application) -> None:
         """An expression that does not compile is an error even if its rule matches no object."""

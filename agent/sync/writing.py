@@ -14,14 +14,16 @@ from cede.agent.sync.plan import Plan
 from cede.agent.sync.record import Entry
 from cede.agent.sync.steps import Apply, Removal
 from cede.config.manifest import Manifest, ObjectKey, api_version, uid
-from cede.config.names import ROLLOUT_KIND, SYNC_MANAGER
+from cede.config.names import DRIVEN_KINDS, SYNC_MANAGER
 from cede.diffing import ownership
 from cede.diffing.normalising import fingerprint
 from cede.diffing.results import Action
 
 # These own nothing, so waiting for the garbage collector would only cost time. And a Rollout's pods
 # must outlast its routes' hand-back, which a deletion in the foreground would not allow.
-_NEVER_IN_FOREGROUND = {"ConfigMap", "Secret", "Service", "ServiceAccount", "Namespace", ROLLOUT_KIND[1]}
+_NEVER_IN_FOREGROUND = {"ConfigMap", "Secret", "Service", "ServiceAccount", "Namespace"} | {
+    kind for _, kind in DRIVEN_KINDS
+}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Flagger's Canary, as a second front end to the rollout engine."""

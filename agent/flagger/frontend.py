@@ -1,0 +1,94 @@
+"""The front end for Canaries. The state is one annotation; the status is written for Flagger's readers."""
+
+from msgspec.structs import replace
+
+from cede.agent.clock import timestamp
+from cede.agent.flagger.checks import PHASES, failed_checks, kind_of
+from cede.agent.flagger.control import REQUEST_ANNOTATION
+from cede.agent.health.verdicts import conditions_of
+from cede.agent.rollout.frontend import Report
+from cede.agent.rollout.state import STATE_ANNOTATION, Requests, State, encode_state, stored_state
+from cede.config.canary import parse_canary
+from cede.config.canary_checks import check_canary_analysis
+from cede.config.canary_names import REPLICAS_ANNOTATION, CanaryNames, declared_replicas
+from cede.config.manifest import Manifest, annotations, dig
+from cede.config.rollout import Spec
+from cede.config.rollout_pods import Lookup
+from cede.config.traffic import Routing
+
+_PROMOTED = {"Initialized": "True", "Succeeded": "True", "Failed": "False"}
+
+
+class CanaryFrontEnd:
+    def spec(self, owner: Manifest, lookup: Lookup) -> Spec:
+        return parse_canary(owner, lookup)
+
+    def check_analyses(self, owner: Manifest, spec: Spec, lookup: Lookup) -> None:
+        check_canary_analysis(owner, lookup)
+
+    def message(self, owner: Manifest) -> str:
+        return str(dig(conditions_of(owner), "Promoted", "message", default=""))
+
+    def fallback_spec(self, owner: Manifest) -> Spec:
+        replicas = declared_replicas(owner)
+        return Spec(1 if replicas is None else replicas, "routed")
+
+    def routing(self, owner: Manifest) -> Routing:
+        return CanaryNames.of(owner).routing
+
+    def recall(self, owner: Manifest, spec: Spec) -> tuple[State, Requests]:
+        state = stored_state(owner) or State()
+        verb, _, revision = annotations(owner).get(REQUEST_ANNOTATION, "").partition(" ")
+        if revision != state.target:  # It was about an earlier revision.
+            return state, Requests()
+        if verb == "promote-full":
+            state = replace(state, full=True)
+        elif verb == "promote" and state.updating:
+            state = replace(state, index=state.index + 1)
+        return state, Requests(abort=verb == "abort", retry=verb == "retry")
+
+    def patch(self, owner: Manifest, report: Report) -> Manifest:
+        """The write that stores a request's effect removes the request, so it counts exactly once."""
+        notes = {STATE_ANNOTATION: encode_state(report.state), REQUEST_ANNOTATION: None}
+        if not report.problem:
+            notes[REPLICAS_ANNOTATION] = str(report.spec.replicas)
+        notes = {name: text for name, text in notes.items() if annotations(owner).get(name) != text}
+        return {"metadata": {"annotations": notes}} if notes else {}
+
+    def status(self, owner: Manifest, report: Report) -> Manifest:
+        phase, now = phase_of(report), timestamp(report.now)
+        before = conditions_of(owner).get("Promoted", {})
+        condition = {
+            "type": "Promoted",
+            "status": _PROMOTED.get(phase, "Unknown"),
+            "reason": phase,
+            "message": report.verdict.message,
+        }
+        since = before.get("lastTransitionTime", now) if before.get("reason") == phase else now
+        if not condition.items() <= before.items():
+            before = condition | {"lastUpdateTime": now, "lastTransitionTime": since}
+        return {
+            "phase": phase,
+            "canaryWeight": report.mesh.high,
+            "failedChecks": failed_checks(report.state) if report.state.stable != report.state.target else 0,
+            "iterations": 0,
+            "lastAppliedSpec": report.state.target,
+            "lastPromotedSpec": report.state.stable,
+            "lastTransitionTime": since,
+            "conditions": [before],
+        }
+
+
+def phase_of(report: Report) -> str:
+    state, steps = report.state, report.spec.steps
+    if report.verdict.phase == "Degraded":
+        return "Failed"
+    if state.updating:
+        if state.index >= len(steps):
+            return "Promoting"
+        reference = steps[state.index].analysis
+        return PHASES.get(kind_of(reference), "Progressing") if reference else "Progressing"
+    done = report.verdict.finished or report.spec.paused
+    if report.revision <= 1:
+        return "Initialized" if done and state.stable else "Initializing"
+    return "Succeeded" if done else "Finalising"

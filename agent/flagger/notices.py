@@ -1,0 +1,46 @@
+"""The webhooks that only notify. They are sent in order, once, and never hold a rollout up."""
+
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from cede.agent.analysis.providers import measure
+from cede.agent.flagger.frontend import phase_of
+from cede.agent.rollout.events import Transition
+from cede.agent.rollout.frontend import Report
+from cede.config.analysis_metrics import Metric
+from cede.config.analysis_providers import Web
+from cede.config.canary_checks import webhook
+from cede.config.canary_schema import read_canary
+from cede.config.errors import ConfigError
+from cede.config.manifest import Manifest, ObjectKey
+
+_ENDINGS = {"RolloutCompleted": "Succeeded", "RolloutAborted": "Failed"}
+
+_log = logging.getLogger(__name__)
+_sender = ThreadPoolExecutor(1, thread_name_prefix="notice")  # The process waits for it before it exits.
+
+
+def notify(canary: Manifest, transition: Transition, report: Report) -> None:
+    with suppress(ConfigError):  # The status reports it.
+        analysis, revision = read_canary(canary).analysis, report.state.target
+        event = {
+            "eventMessage": transition.message,
+            "eventType": "Warning" if transition.warning else "Normal",
+            "timestamp": str(int(1000 * report.now)),
+        }
+        calls = [webhook(canary, x, revision, phase_of(report), **event) for x in analysis.hooks("event")]
+        if (ending := _ENDINGS.get(transition.reason)) and report.revision > 1:
+            calls += [webhook(canary, hook, revision, ending) for hook in analysis.hooks("post-rollout")]
+        for call in calls:
+            _sender.submit(_send, ObjectKey.of(canary), call)
+
+
+def _send(canary: ObjectKey, call: Metric) -> None:
+    assert isinstance(call.provider, Web)
+    for _ in range(call.error_limit + 1):
+        answer = measure(call, call.provider, (), time.time)
+        if answer.phase == "Successful":
+            return
+    _log.warning("%s: the webhook %s was not notified: %s", canary, call.name, answer.message)

@@ -1,0 +1,63 @@
+"""What a Canary's objects are called. It never raises: it also reads Canaries that Flagger runs."""
+
+from dataclasses import dataclass
+
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig
+from cede.config.traffic import Routing
+
+# The Deployment's count in Git, kept on the Canary because the live Deployment stands at 0.
+REPLICAS_ANNOTATION = "cede.dev/replicas"
+ISTIO = "networking.istio.io"
+GATEWAY = "gateway.networking.k8s.io"
+
+
+@dataclass(frozen=True)
+class CanaryNames:
+    canary: ObjectKey
+    target: ObjectKey
+    apex: str
+    uses_gateway_api: bool
+
+    @classmethod
+    def of(cls, canary: Manifest) -> "CanaryNames":
+        key, spec = ObjectKey.of(canary), canary.get("spec")
+        kind, name = (str(dig(spec, "targetRef", part, default="")) for part in ("kind", "name"))
+        provider = str(dig(spec, "provider", default=""))
+        gateway = provider.startswith("gatewayapi") if provider else bool(dig(spec, "service", "gatewayRefs"))
+        apex = str(dig(spec, "service", "name") or name)
+        return cls(key, ObjectKey("apps", kind, key.namespace, name), apex, gateway)
+
+    @property
+    def primary_service(self) -> str:
+        return f"{self.apex}-primary"
+
+    @property
+    def canary_service(self) -> str:
+        return f"{self.apex}-canary"
+
+    @property
+    def generated(self) -> set[ObjectKey]:
+        namespace, sides = self.canary.namespace, (self.primary_service, self.canary_service)
+        services = {ObjectKey("", "Service", namespace, name) for name in (self.apex, *sides)}
+        if self.uses_gateway_api:
+            return {*services, ObjectKey(GATEWAY, "HTTPRoute", namespace, self.apex)}
+        rules = (ObjectKey(ISTIO, "DestinationRule", namespace, name) for name in sides)
+        return {*services, *rules, ObjectKey(ISTIO, "VirtualService", namespace, self.apex)}
+
+    @property
+    def routing(self) -> Routing:
+        gateway = {"argoproj-labs/gatewayAPI": {"httpRoute": self.apex}}
+        istio = {"istio": {"virtualService": {"name": f"{self.apex}.{self.canary.namespace}"}}}
+        return Routing(
+            self.canary.namespace,
+            self.canary.name,
+            self.primary_service,
+            self.canary_service,
+            gateway if self.uses_gateway_api else istio,
+            also_stable=(self.apex,),
+        )
+
+
+def declared_replicas(canary: Manifest) -> int | None:
+    text = annotations(canary).get(REPLICAS_ANNOTATION, "")
+    return int(text) if text.isdecimal() else None
