@@ -41,10 +41,17 @@ class Weight(NamedTuple):
     percent: float
 
 
+class LoanEvent(NamedTuple):
+    time: float
+    route: ObjectKey
+    lent: bool  # False for the hand-back.
+
+
 class RolloutReport(Result, frozen=True, kw_only=True):
     app: str
     view: RolloutView
     weights: tuple[Weight, ...]  # Each change, oldest first, since this replica took the app.
+    loans: tuple[LoanEvent, ...] = ()  # Likewise.
 
 
 def findings_of_plan(plan: Plan, memory: AppMemory) -> Findings:

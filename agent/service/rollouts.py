@@ -14,7 +14,7 @@ from cede.agent.lending.loans import loans_of
 from cede.agent.rollout.authority import who_drives
 from cede.agent.rollout.driver import Driver, Outcome
 from cede.agent.rollout.view import RolloutView, describe
-from cede.agent.service.reports import RolloutReport, Weight
+from cede.agent.service.reports import LoanEvent, RolloutReport, Weight
 from cede.agent.service.site import Site
 from cede.agent.service.tenure import Busy
 from cede.agent.sync.lease import Lease
@@ -27,7 +27,7 @@ _GATHER = 0.05
 _WHILE_BUSY = 1.0
 _UNWATCHED = 2.0
 _AFTER_TROUBLE = Retry(duration=0.5, max_duration=30)
-_KEPT_WEIGHTS = 200
+_KEPT_WEIGHTS, _KEPT_LOANS = 200, 50
 
 
 class _NeedsLease(Exception):
@@ -62,6 +62,7 @@ class Attendant:
         )
         self._depends_on: frozenset[ObjectKey] = frozenset()
         self._weights: deque[Weight] = deque(maxlen=_KEPT_WEIGHTS)
+        self._loan_events: deque[LoanEvent] = deque(maxlen=_KEPT_LOANS)
         self._view: tuple[int, RolloutView] | None = None
         self._visits = self._troubles = 0
         self._said = ""
@@ -94,7 +95,8 @@ class Attendant:
             if (live := self._live()) is None:
                 return None
             known = self._view = visits, self._describe(live)
-        return RolloutReport(app=self.app, view=known[1], weights=tuple(self._weights))
+        weights, loans = tuple(self._weights), tuple(self._loan_events)
+        return RolloutReport(app=self.app, view=known[1], weights=weights, loans=loans)
 
     def _visit(self) -> None:
         self._listen(self._depends_on, first=True)
@@ -190,6 +192,11 @@ class Attendant:
         return since
 
     def _note(self, reading: Reading) -> None:
+        lent = self.reading.loans if self.reading else {}
+        for route in sorted(lent.keys() ^ reading.loans.keys()):
+            self._loan_events.append(
+                LoanEvent(reading.loans.get(route, time.time()), route, route not in lent)
+            )
         self.reading = reading
         if not self._weights or self._weights[-1].percent != reading.weight:
             self._weights.append(Weight(time.time(), reading.weight))
