@@ -10,6 +10,7 @@ from cede.agent.cli.options import Selection, app_options, output_option, settin
 from cede.agent.cli.output import print_json, print_table, say, tell
 from cede.agent.cli.selecting import open_fleet, recorded_apps
 from cede.agent.health.verdicts import State
+from cede.agent.service.holds import Windows, with_holds
 from cede.agent.sync.fleet import Fleet
 from cede.agent.sync.planner import make_plan
 from cede.agent.sync.status import AppStatus, StatusReport, status_from_plan, status_from_record
@@ -38,10 +39,12 @@ def command(selection: Selection, settings: Settings, output: str) -> None:
     """
     if selection.files or selection.repo:
         with open_fleet(selection, settings) as fleet:
-            apps = [_status(fleet, app) for app in fleet.select(selection.names)]
+            chosen = fleet.select(selection.names)
+            windows = Windows(fleet.projects)
+            apps = [_status(fleet, app, windows) for app in chosen]
     else:
         with recorded_apps(selection, settings) as recorded:
-            apps = [status_from_record(target, record) for target, record in recorded]
+            apps = [with_holds(status_from_record(target, record), target) for target, record in recorded]
     if output == "json":
         print_json(StatusReport(apps=tuple(apps)))
     elif apps:
@@ -54,13 +57,15 @@ def command(selection: Selection, settings: Settings, output: str) -> None:
     raise SystemExit(EXIT_ERROR if any(app.error for app in apps) else 0)
 
 
-def _status(fleet: Fleet, app: Application) -> AppStatus:
+def _status(fleet: Fleet, app: Application, windows: Windows) -> AppStatus:
     try:
-        return status_from_plan(make_plan(fleet, app.name, Choices(prune=app.prunes)))
+        plan = make_plan(fleet, app.name, Choices(prune=app.prunes))
+        return with_holds(status_from_plan(plan), plan.prepared.target, app, windows)
     except CedeError as error:
         with suppress(CedeError):  # When Git is down, what is running matters all the more.
             target = fleet.workspace.target(app)
-            return status_from_record(target, target.records.load(app.name), str(error))
+            status = status_from_record(target, target.records.load(app.name), str(error))
+            return with_holds(status, target, app, windows)
         return AppStatus(name=app.name, error=str(error))
 
 
@@ -68,7 +73,7 @@ def _print(apps: list[AppStatus]) -> None:
     rows = [
         (
             app.name,
-            app.status,
+            f"{app.status} (suspended)" if app.suspended else app.status,
             app.health,
             short_revision(app.revision) or "not read",
             f"{short_revision(last.revision)} {last.outcome} {last.time}"
@@ -84,6 +89,7 @@ def _print(apps: list[AppStatus]) -> None:
 
 
 def _details(app: AppStatus) -> Iterator[str]:
+    yield from (f"agents do not sync it: {hold}" for hold in app.holds)
     for view in app.rollouts:
         message = f": {view.message}" if view.message else ""
         driver = "run by cede" if view.driven_by_cede else "followed"

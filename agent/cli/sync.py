@@ -54,15 +54,19 @@ def command(
       cede sync shop -f apps/ --prune
     """
     from cede.agent.cli.selecting import open_fleet
+    from cede.agent.service.holds import Windows, check_manual_sync
     from cede.agent.sync.steps import Choices
     from cede.agent.sync.syncing import sync_app
 
     results = []
     with open_fleet(selection, settings) as fleet:
         apps = fleet.select(selection.names)
+        windows = Windows(fleet.projects)
         for app in apps:
             prefix = f"{app.name}: " if len(apps) > 1 else ""
             try:
+                for warning in check_manual_sync(fleet.prepared(app.name), windows):
+                    tell(f"warning: {prefix}{warning}")
                 result = sync_app(
                     fleet, app.name, Choices(**chosen), wait=wait, timeout=timeout, progress=_teller(prefix)
                 )

@@ -9,7 +9,7 @@ from typing import Any
 from cede.agent.service.catalog import Catalog, Listed
 from cede.agent.service.configuration import Configuration
 from cede.agent.service.holds import Windows
-from cede.agent.service.keeper import Keeper, Services
+from cede.agent.service.keeper import Keeper
 from cede.agent.service.logs import explain
 from cede.agent.service.members import Members
 from cede.agent.service.metrics import Metrics, StateCollector
@@ -18,6 +18,7 @@ from cede.agent.service.polling import Poller
 from cede.agent.service.reports import AppReport, Findings, RolloutReport
 from cede.agent.service.rollouts import Attendant
 from cede.agent.service.roster import Roster
+from cede.agent.service.services import Services
 from cede.agent.service.site import Site
 from cede.agent.service.workqueue import WorkQueue
 from cede.agent.sync.status import AppStatus
@@ -125,7 +126,7 @@ class Agent:
             schedule=self._poller.schedule(name),
             next_run=self._poller.next_run(name),
             replica=self._owners.get(name, ""),
-            syncing=keeper is not None and keeper.syncing,
+            syncing=keeper is not None and keeper.auto.syncing,
             findings=keeper.findings if keeper else self._unplaced.get(name),
             rollouts=self._roster.keys_of(name),
         )
@@ -153,7 +154,7 @@ class Agent:
                 tenure.review()
         now, windows = time.time(), self._services.windows
         for name, keeper in list(self._keepers.items()):
-            if not keeper.syncing and windows.holds(keeper.app, now) != keeper.window_holds:
+            if not keeper.auto.syncing and windows.holds(keeper.app, now) != keeper.window_holds:
                 self._passes.add(name)
         self._ticked_at = time.monotonic()
 
@@ -239,7 +240,7 @@ class Agent:
 
     def _looked(self, name: str, news: bool) -> None:
         keeper = self._keepers.get(name)
-        if news or (keeper and keeper.awaits_look):
+        if news or (keeper and keeper.auto.awaits_look):
             self._passes.add(name)
         if keeper and (blind := keeper.site.watches.blind_spots()):
             keeper.recheck_unwatched(blind)

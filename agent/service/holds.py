@@ -1,11 +1,20 @@
 """What keeps an app from being synced for now, as opposed to what makes a sync fail."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from cede.agent.service.suspension import Suspension, suspension_of
+from cede.agent.sync.target import Target
+from cede.agent.sync.workspace import Prepared
 from cede.config.application import Application
 from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Document, ObjectKey
 from cede.config.windows import Window, blocking, parse_windows
+
+if TYPE_CHECKING:
+    from cede.agent.sync.status import AppStatus
 
 
 class Windows:
@@ -28,7 +37,31 @@ class Windows:
             return [windows]
         return [str(window) for window in blocking(windows, app, now, manual=manual, running=running)]
 
-    def check_manual(self, app: Application, now: float) -> None:
-        if holds := self.holds(app, now, manual=True):
-            hint = "Wait for it, or give the window `manualSync: true`. Nothing was changed."
-            raise CedeError(holds[0], where=f"project {app.project}", hint=hint)
+
+def standing_holds(app: Application | None, suspension: Suspension | None) -> list[str]:
+    """Those that last until someone lifts them."""
+    skipped = ["it has the annotation skip-reconcile"] if app and app.skip_reconcile else []
+    return [str(suspension), *skipped] if suspension else skipped
+
+
+def check_manual_sync(prepared: Prepared, windows: Windows) -> list[str]:
+    """Raises if a window forbids it. A suspension binds only agents, and gives a warning."""
+    app, target = prepared.app, prepared.target
+    if holds := windows.holds(app, target.clock(), manual=True):
+        hint = "Wait, or give the window `manualSync: true`. Nothing was changed."
+        raise CedeError(holds[0], where=f"project {app.project}", hint=hint)
+    if suspension := suspension_of(target, app.name):
+        return [
+            f"the app is {suspension}. This sync goes ahead; `cede resume {app.name}` lets agents sync it"
+        ]
+    return []
+
+
+def with_holds(
+    status: "AppStatus", target: Target, app: Application | None = None, windows: Windows | None = None
+) -> "AppStatus":
+    suspension = suspension_of(target, status.name)
+    closed = windows.holds(app, target.clock()) if app and windows else []
+    return replace(
+        status, suspended=suspension is not None, holds=(*standing_holds(app, suspension), *closed)
+    )

@@ -29,6 +29,10 @@ class Scope(NamedTuple):
     label: str = ""  # As `key=value`.
     fields: str = ""
 
+    @property
+    def is_wide(self) -> bool:
+        return self.resource.namespaced and not self.namespace
+
     def __str__(self) -> str:
         return self.resource.plural + (f" in {self.namespace}" if self.namespace else "")
 
@@ -92,7 +96,8 @@ class Informer:
                 pause = _FIRST_PAUSE if time.monotonic() - began < _FIRST_PAUSE else 0.0
             except Exception as error:
                 if not isinstance(error, Gone) and (self.fresh or not self._tried.is_set()):
-                    level = logging.DEBUG if self.refused or self.scope.fields else logging.WARNING
+                    expected = self.refused or (isinstance(error, Forbidden) and self.scope.is_wide)
+                    level = logging.DEBUG if expected or self.scope.fields else logging.WARNING
                     _log.log(level, "cannot watch %s: %s", self.scope, explain(error))
                 self.fresh, self.refused = False, isinstance(error, Forbidden)
                 longest = _WHEN_REFUSED if isinstance(error, Forbidden | NotFound) else _LONGEST_PAUSE

@@ -56,6 +56,10 @@ class _WatchedRecords(RecordStore):
     def head(self, app: str) -> Cached | None:
         return self._informer.get(self._key(state_name(app)))
 
+    def version_seen(self, app: str) -> str:
+        head = self.head(app)
+        return head.version if head and self._informer.fresh else self.version(app)
+
     def load(self, app: str) -> Record:
         if not self._informer.ready():
             return super().load(app)

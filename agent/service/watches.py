@@ -85,7 +85,14 @@ class Watches:
 
     def blind_spots(self) -> set[tuple[str, str, str]]:
         """The groups, kinds and namespaces whose changes go unseen at present."""
-        scopes = [each.scope for each in self.all() if not each.fresh and not any(each.scope[2:])]
+        # A confined agent is refused the whole cluster, and watches its own namespaces instead.
+        scopes = [
+            each.scope
+            for each in self.all()
+            if not (
+                each.fresh or each.scope.label or each.scope.fields or (each.refused and each.scope.is_wide)
+            )
+        ]
         return {(scope.resource.group, scope.resource.kind, scope.namespace) for scope in scopes}
 
     def _covering(self, group: str, kind: str, namespace: str, version: str | None = None) -> Informer | None:
