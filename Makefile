@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint lock
+.PHONY: bench demo test lint lock
 
 demo: $(READY)
 	$(BIN)/cede demo
 
 test: $(READY)
 	$(BIN)/python -m pytest $(TESTS)
+
+bench: $(READY)
+	$(BIN)/python -m tests.bench $(BENCH)
 
 lint: $(READY)
 	$(BIN)/ruff format --check .

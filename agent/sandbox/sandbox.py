@@ -116,6 +116,10 @@ class Sandbox:
             self._plane.stop("kube-controller-manager")
             self._plane.start_controllers()
 
+    def stop_controllers(self) -> None:
+        """For good, so that only the API server is at work."""
+        self._plane.stop("kube-controller-manager")
+
     def restart_api_server(self) -> None:
         with self.api_server_down():
             pass

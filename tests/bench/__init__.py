@@ -1,0 +1,1 @@
+"""`make bench`: cede beside the real kubectl, on the sandbox. Nothing here is a test."""
