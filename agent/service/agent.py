@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from cede.agent.service import heap
 from cede.agent.service.catalog import Catalog, Listed
 from cede.agent.service.configuration import Configuration
 from cede.agent.service.holds import Windows
@@ -30,6 +31,7 @@ from cede.config.schedules import Interval, Schedule
 from cede.config.settings import Settings
 
 _TICK = 0.5
+_TRIM_EVERY = 5.0
 _STALLED_AFTER = 120.0
 
 _log = logging.getLogger(__name__)
@@ -53,6 +55,7 @@ class Agent:
         self._catalog = Catalog(self._workspace, self._note_news)
         self._news, self._stopping = threading.Event(), False
         self._ticked_at: float | None = None
+        self._trimmed_at = 0.0
         self._sites: dict[Target, Site] = {}
         self._lock = threading.Lock()
         self._listed: dict[str, Listed] = {}  # As last shared out.
@@ -157,6 +160,9 @@ class Agent:
             if not keeper.auto.syncing and windows.holds(keeper.app, now) != keeper.window_holds:
                 self._passes.add(name)
         self._ticked_at = time.monotonic()
+        if self._ticked_at - self._trimmed_at > _TRIM_EVERY and not self._passes.backlog:
+            self._trimmed_at = self._ticked_at
+            heap.trim()
 
     def _reload(self) -> None:
         try:
