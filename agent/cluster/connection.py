@@ -1,9 +1,12 @@
 """The only module that uses the kubernetes library: kubeconfig, authentication and transport."""
 
+import base64
 import os
+import tempfile
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +16,14 @@ from kubernetes.client import ApiClient, Configuration
 from kubernetes.client.exceptions import ApiException
 from kubernetes.config import ConfigException, kube_config, load_incluster_config
 
+from cede.agent.cluster.credentials import Credential, Renewing, from_file, from_plugin
 from cede.agent.cluster.errors import Unreachable
-from cede.config.errors import ClusterError
+from cede.config.errors import ClusterError, UnsupportedError
 
 IN_CLUSTER = "in-cluster"
 _CONNECT_TIMEOUT = 5.0
 _POOL_SIZE = 64
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 @dataclass(frozen=True)
@@ -35,29 +39,40 @@ class Connection:
 
     def __init__(self, kubeconfig: Path | str | None, context: str | None, user_agent: str) -> None:
         self._configuration = Configuration()
-        self.context = _configure(self._configuration, kubeconfig, context)
+        self.context, self._login = _configure(self._configuration, kubeconfig, context)
         self._configuration.retries = False
         self._configuration.connection_pool_maxsize = _POOL_SIZE
         self._client = ApiClient(self._configuration)
         self._user_agent = user_agent
-        self._credentials = threading.Lock()
+        self._lock = threading.Lock()
+        self._key_pair = ""
+        self._key_folder: tempfile.TemporaryDirectory[str] | None = None
 
     def send(
         self, method: str, target: str, headers: Mapping[str, str], body: Any, timeout: float
     ) -> urllib3.BaseHTTPResponse:
         """The response with its body unread, whatever its status."""
-        sent = {"User-Agent": self._user_agent, **headers}
-        with self._credentials:
-            if token := self._configuration.get_api_key_with_prefix("BearerToken"):
-                sent["Authorization"] = token
-        try:
-            reply = self._client.call_api(
-                method, self.context.server + target, sent, body, None, (_CONNECT_TIMEOUT, timeout)
-            )
-        except (urllib3.exceptions.HTTPError, ApiException) as error:
-            raise self.unreachable(error) from None
-        response: urllib3.BaseHTTPResponse = reply.response
-        return response
+
+        def attempt(credential: Credential | None) -> urllib3.BaseHTTPResponse:
+            client, authorization = self._authorised(credential)
+            sent = {"User-Agent": self._user_agent, **headers, **authorization}
+            try:
+                reply = client.call_api(
+                    method, self.context.server + target, sent, body, None, (_CONNECT_TIMEOUT, timeout)
+                )
+            except (urllib3.exceptions.HTTPError, ApiException) as error:
+                raise self.unreachable(error) from None
+            response: urllib3.BaseHTTPResponse = reply.response
+            return response
+
+        if self._login is None:
+            return attempt(None)
+        response = attempt(used := self._login.current())
+        if response.status != 401:
+            return response
+        response.drain_conn()
+        self._login.reject(used)  # Revoked or rotated before its time.
+        return attempt(self._login.current())
 
     def unreachable(self, error: Exception) -> Unreachable:
         cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
@@ -70,6 +85,27 @@ class Connection:
 
     def close(self) -> None:
         self._client.rest_client.close()
+        if self._key_folder:
+            self._key_folder.cleanup()
+
+    def _authorised(self, credential: Credential | None) -> tuple[Any, dict[str, str]]:
+        with self._lock:
+            if credential is None:
+                token = self._configuration.get_api_key_with_prefix("BearerToken")
+            else:
+                token = credential.token and f"Bearer {credential.token}"
+                if credential.key_pair not in ("", self._key_pair):
+                    self._present(credential.key_pair)
+            return self._client, {"Authorization": token} if token else {}
+
+    def _present(self, key_pair: str) -> None:
+        """A certificate belongs to a connection, so a new one needs a new pool. TLS reads it from a file."""
+        self._key_folder = self._key_folder or tempfile.TemporaryDirectory(prefix="cede-login-")
+        draft = Path(self._key_folder.name, "draft")
+        draft.write_text(key_pair)
+        file = str(draft.replace(draft.with_name("client.pem")))
+        self._configuration.cert_file = self._configuration.key_file = file
+        self._client, self._key_pair = ApiClient(self._configuration), key_pair
 
 
 def contexts(kubeconfig: Path | str | None) -> list[Context]:
@@ -94,7 +130,9 @@ def contexts(kubeconfig: Path | str | None) -> list[Context]:
     return sorted(found.values(), key=lambda context: context.name != current)
 
 
-def _configure(configuration: Any, kubeconfig: Path | str | None, wanted: str | None) -> Context:
+def _configure(
+    configuration: Any, kubeconfig: Path | str | None, wanted: str | None
+) -> tuple[Context, Renewing | None]:
     files = _files(kubeconfig)
     if not files:
         return _configure_in_cluster(configuration, wanted)
@@ -109,22 +147,55 @@ def _configure(configuration: Any, kubeconfig: Path | str | None, wanted: str | 
     try:
         merged = kube_config.KubeConfigMerger(where).config
         merged.value["current-context"] = name
+        login = _take_login(merged, name)
         kube_config.KubeConfigLoader(merged, name, config_base_path=None).load_and_set(configuration)
     except (ConfigException, OSError, ValueError) as error:
         raise ClusterError(f"cannot use context {name!r}: {error}", where=where) from None
-    return known[name]
+    return known[name], login
 
 
-def _configure_in_cluster(configuration: Any, wanted: str | None) -> Context:
+def _take_login(config: Any, context: str) -> Renewing | None:
+    """Takes a token file or a plugin out of the library's hands. As in kubectl, the file comes first."""
+    names = config["contexts"].get_with_name(context)["context"]
+    entry = config.safe_get("users") and config["users"].get_with_name(names.safe_get("user"), safe=True)
+    if not entry or not entry.safe_get("user"):
+        return None
+    user, folder = entry["user"].value, Path(entry.path).absolute().parent
+    if acting := [name for name in ("as", "as-groups", "as-uid", "as-user-extra") if user.get(name)]:
+        # The library would drop it, and act with the user's own, greater, rights.
+        hint = "Use that user's own credentials, or an AppProject's destinationServiceAccounts."
+        raise UnsupportedError(f"cede does not support a user's `{acting[0]}`", where=entry.path, hint=hint)
+    file, plugin = user.pop("tokenFile", None), user.pop("exec", None)
+    if file:
+        return Renewing(partial(from_file, folder / file))
+    if not isinstance(plugin, dict) or user.get("token"):
+        return None
+    cluster = config["clusters"].get_with_name(names["cluster"])
+    told = _for_plugin(cluster["cluster"].value, Path(cluster.path).absolute().parent)
+    return Renewing(lambda _: from_plugin(plugin, told, folder))
+
+
+def _for_plugin(cluster: dict[str, Any], folder: Path) -> dict[str, Any]:
+    told = {name: cluster[name] for name in cluster.keys() - {"extensions", "certificate-authority"}}
+    if file := cluster.get("certificate-authority"):
+        told["certificate-authority-data"] = base64.b64encode((folder / file).read_bytes()).decode()
+    for each in cluster.get("extensions") or ():
+        if each.get("name") == "client.authentication.k8s.io/exec":
+            told["config"] = each.get("extension")
+    return told
+
+
+def _configure_in_cluster(configuration: Any, wanted: str | None) -> tuple[Context, Renewing]:
     if wanted not in (None, IN_CLUSTER) or "KUBERNETES_SERVICE_HOST" not in os.environ:
         hint = "Pass --kubeconfig or set KUBECONFIG. `cede sandbox` starts a cluster to try things on."
         raise ClusterError("no kubeconfig was found", hint=hint)
     try:
         load_incluster_config(configuration)
-        namespace = _POD_NAMESPACE.read_text().strip()
+        namespace = (_POD_ACCOUNT / "namespace").read_text().strip()
     except (ConfigException, OSError) as error:
         raise ClusterError(f"cannot use the pod's ServiceAccount: {error}") from None
-    return Context(IN_CLUSTER, IN_CLUSTER, configuration.host, namespace)
+    login = Renewing(partial(from_file, _POD_ACCOUNT / "token"))
+    return Context(IN_CLUSTER, IN_CLUSTER, configuration.host, namespace), login
 
 
 def _files(kubeconfig: Path | str | None) -> list[Path]:

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 import msgspec
 import urllib3
 
+from cede.agent.cluster.credentials import LoginFailed
 from cede.agent.cluster.errors import Unreachable, is_transient, refusal
 from cede.config.secrets import scrub
 
@@ -54,8 +55,8 @@ class Transport:
         while True:
             try:
                 status, retry_after, data = self._once(request)
-            except Unreachable:
-                if not backoff:
+            except Unreachable as error:
+                if not backoff or isinstance(error, LoginFailed):
                     raise
                 time.sleep(backoff.pop(0))
                 continue
