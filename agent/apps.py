@@ -24,9 +24,11 @@ from cede.config.application import (
     parse_application,
 )
 from cede.config.argo_settings import SETTINGS_MAPS, ArgoSettings, with_config_map
+from cede.config.confinement import Confinement
 from cede.config.errors import ConfigError, UnsupportedError
 from cede.config.manifest import Document, ObjectKey, Origin
 from cede.config.place import Place, nearest
+from cede.config.projects import parse_project
 from cede.config.reading import read_manifests
 from cede.config.source import parse_source
 from cede.config.sync_options import SyncOptions
@@ -108,7 +110,11 @@ class _Loader:
             self._add(document, data, file.parent)
 
     def result(self) -> AppSet:
-        apps = (replace(app, ignore_rules=app.ignore_rules + self.settings.ignore_rules) for app in self.apps)
+        given, rules = Confinement(known=tuple(map(parse_project, self.projects))), self.settings.ignore_rules
+        apps = (
+            replace(app, ignore_rules=app.ignore_rules + rules, confinement=given.joining(app.project))
+            for app in self.apps
+        )
         warnings = [*self.warnings, *self.settings.notes]
         if self.other_kinds:
             counts = ", ".join(f"{count} {kind}" for kind, count in sorted(self.other_kinds.items()))

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from cede.config.confinement import Confinement
 from cede.config.ignore import IgnoreRule
 from cede.config.ignore_parsing import parse_ignore_rule
 from cede.config.manifest import Document, Origin
@@ -77,6 +78,7 @@ class Application:
     history_limit: int = 10
     origin: Origin = field(default_factory=lambda: Origin("the command line"))
     notes: tuple[str, ...] = ()  # About fields that have no effect, each with its file and line.
+    confinement: Confinement = field(default_factory=Confinement)
 
     @property
     def prunes(self) -> bool:

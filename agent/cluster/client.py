@@ -66,6 +66,12 @@ class Cluster:
         view._before_write = before_write
         return view
 
+    def impersonating(self, user: str) -> "Cluster":
+        """A view whose requests the API server judges as that user's."""
+        view = copy.copy(self)
+        view._transport = Transport(self._transport.connection, {"Impersonate-User": user})
+        return view
+
     def get(self, key: ObjectKey, version: str | None = None) -> Manifest | None:
         resource = self.discovery.find(key.group, key.kind, version)
         if resource is None:

@@ -43,7 +43,7 @@ def listed_host(remote: Remote, setting: str) -> bool | None:
 
 
 def http_access(remote: Remote, *, trusted: bool) -> Access:
-    """`trusted` says that an Application named this host, rather than a file in a repository."""
+    """`trusted` says that a given Application named this host, rather than a file in a repository."""
     listed = listed_host(remote, "CEDE_GIT_TOKEN_HOSTS")
     may_have_token = remote.scheme == "https" and (trusted if listed is None else listed)
     password = remote.password or (secret_setting("CEDE_GIT_TOKEN") if may_have_token else "")

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from cede.agent.sources.admission import admit, names_trusted_host
 from cede.agent.sources.directory import render_directory
 from cede.agent.sources.folders import find_folder, overridden, renderer_of
 from cede.agent.sources.job import Capabilities, Job
@@ -94,7 +95,7 @@ class Renderer:
         def attempt() -> Rendering:
             commits = self._resolve(app, revision, local, fetched_after)
             opened = [
-                (source, commit, self._open(source, commit, local, fetched_after))
+                (source, commit, self._open(app, source, commit, local, fetched_after))
                 for source, commit in zip(app.sources, commits, strict=True)
             ]
             refs = {source.ref: snapshot for source, _, snapshot in opened if source.ref}
@@ -120,7 +121,7 @@ class Renderer:
             # Where two repositories have the path, the later source that renders it wins, as its objects do.
             pairs.sort(key=lambda pair: _renders(pair[0], path))
             for source, commit in reversed(pairs):
-                if (data := self._open(source, commit, rendering.local, 0).read_path(path)) is not None:
+                if (data := self._open(app, source, commit, rendering.local, 0).read_path(path)) is not None:
                     return data
             return None
 
@@ -139,6 +140,7 @@ class Renderer:
     def _resolve(
         self, app: Application, revision: str | None, local: Path | None, fetched_after: float | None
     ) -> tuple[Commit, ...]:
+        admit(app)
         first = next((Remote.parse(each.repo_url).identity for each in app.sources if not each.chart), None)
         known: dict[tuple[str, str, str], Commit] = {}  # A push must not come between two sources.
 
@@ -152,22 +154,31 @@ class Renderer:
             wanted = revision if revision and remote.identity == first else source.target_revision
             key = (remote.identity, wanted, source.tag_prefix)
             if key not in known:
-                mirror = self._repositories.mirror(remote)
+                mirror = self._mirror(app, source)
                 known[key] = find_commit(mirror, wanted, fetched_after, source.tag_prefix)
             return known[key]
 
         return tuple(map(commit_of, app.sources))
 
     def _open(
-        self, source: Source, commit: Commit, local: Path | None, fetched_after: float | None
+        self,
+        app: Application,
+        source: Source,
+        commit: Commit,
+        local: Path | None,
+        fetched_after: float | None,
     ) -> Snapshot:
         if source.chart:
             return Snapshot(self._charts.open(source, commit.sha), commit.subject)
         if local and commit == WORKING_TREE:
             return Snapshot(open_worktree(local, source.path, self._supervisor), str(local))
-        mirror = self._repositories.mirror(Remote.parse(source.repo_url))
+        mirror = self._mirror(app, source)
         store = CommitStore(self._repositories, mirror, commit.sha, fetched_after)
         return Snapshot(store, f"{mirror.remote} at {commit.sha[:7]}")
+
+    def _mirror(self, app: Application, source: Source) -> Mirror:
+        trusted = names_trusted_host(app, source.repo_url)
+        return self._repositories.mirror(Remote.parse(source.repo_url), trusted=trusted)
 
     def _run(self, job: Job) -> Parsed:
         match renderer_of(job.source, job.snapshot, job.folder):

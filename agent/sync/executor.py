@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Unreachable
+from cede.agent.sync.confining import as_the_app
 from cede.agent.sync.desired import CRD_KIND, NAMESPACE_KIND, Wanted
 from cede.agent.sync.gates import Gates, Unhealthy
 from cede.agent.sync.hooks import Hooks
@@ -44,7 +45,7 @@ class Executor:
     def __init__(self, plan: Plan, cluster: Cluster, patience: Patience) -> None:
         """`cluster` is guarded by the app's Lease."""
         self._plan, self._patience, self._target = plan, patience, plan.prepared.target
-        self._writer = Writer(cluster, plan, patience)
+        self._writer = Writer(as_the_app(plan.prepared, cluster), plan, patience)
         self._gates = Gates(plan.prepared, patience)
         self._journal = Journal(plan, cluster)
         self._hooks = Hooks(self._writer, self._target.clock())

@@ -13,6 +13,7 @@ from cede.agent.sync.workspace import Prepared, Workspace
 from cede.config.application import Application, parse_application
 from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Document, ObjectKey
+from cede.config.projects import parse_project
 
 
 class Fleet:
@@ -125,7 +126,13 @@ def child_apps(parent: Application, desired: Desired, workspace: Workspace) -> l
     documents = [each for each in desired.children if each.manifest["kind"] == "Application"]
     documents.sort(key=lambda document: wave_of(document.manifest))
     apps = [_child(parent, document) for document in documents]
-    return [replace(app, ignore_rules=app.ignore_rules + workspace.argocd.ignore_rules) for app in apps]
+    projects = [parse_project(each) for each in desired.children if each.manifest["kind"] == "AppProject"]
+    inherited = parent.confinement.for_children([source.repo_url for source in parent.sources], projects)
+    rules = workspace.argocd.ignore_rules
+    return [
+        replace(app, ignore_rules=app.ignore_rules + rules, confinement=inherited.joining(app.project))
+        for app in apps
+    ]
 
 
 def _child(parent: Application, document: Document) -> Application:

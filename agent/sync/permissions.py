@@ -1,7 +1,9 @@
 """Asks RBAC about every write of a plan before the first one, so that a sync is not left half done."""
 
+from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.discovery import Resource
 from cede.agent.cluster.errors import Forbidden
+from cede.agent.sync.confining import routes_named_by, user_of
 from cede.agent.sync.plan import Plan
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS
@@ -18,11 +20,16 @@ def require_permissions(plan: Plan, *, driving: bool) -> None:
     for step in plan.applies:
         if isinstance(step.error, Forbidden):
             raise step.error
+    if user := user_of(plan.prepared.app, cluster):
+        _require(plan, cluster.impersonating(user), _object_needs(plan) | _route_needs(plan), user)
     if target.may_do_anything is None:
         target.may_do_anything = cluster.allows("*", _EVERYTHING)
-    if target.may_do_anything:
-        return
+    if not target.may_do_anything:
+        needs = _own_needs(plan, driving) | (set() if user else _object_needs(plan))
+        _require(plan, cluster, needs, "these credentials")
 
+
+def _require(plan: Plan, cluster: Cluster, needs: set[_Need], who: str) -> None:
     def lacks(need: _Need) -> str:
         verb, group, kind, namespace = need
         resource = cluster.discovery.find(group, kind)
@@ -30,34 +37,47 @@ def require_permissions(plan: Plan, *, driving: bool) -> None:
             return ""
         return f"{verb} {resource.plural}" + (f" in {namespace}" if namespace else "")
 
-    if missing := [text for text in target.pool.map(lacks, sorted(_needs(plan, driving))) if text]:
+    if missing := [text for text in plan.prepared.target.pool.map(lacks, sorted(needs)) if text]:
         listing = ", ".join(missing[:_NAMED]) + (
             f" and {len(missing) - _NAMED} more" if missing[_NAMED:] else ""
         )
         hint = "Grant that, or use other credentials. Nothing was written."
-        raise Forbidden(
-            f"these credentials may not {listing}", status=403, where=f"app {plan.record.app}", hint=hint
-        )
+        raise Forbidden(f"{who} may not {listing}", status=403, where=f"app {plan.record.app}", hint=hint)
 
 
-def _needs(plan: Plan, driving: bool) -> set[_Need]:
+def _need(key: ObjectKey, *verbs: str) -> set[_Need]:
+    return {(verb, key.group, key.kind, key.namespace) for verb in verbs}
+
+
+def _own_needs(plan: Plan, driving: bool) -> set[_Need]:
     target = plan.prepared.target
     state = target.settings.state_namespace
-
-    def need(key: ObjectKey, *verbs: str) -> set[_Need]:
-        return {(verb, key.group, key.kind, key.namespace) for verb in verbs}
-
-    needs = need(ObjectKey("", "ConfigMap", state, ""), "create", "update")
-    needs |= need(ObjectKey("coordination.k8s.io", "Lease", state, ""), "get", "create", "update")
+    needs = _need(ObjectKey("", "ConfigMap", state, ""), "create", "update")
+    needs |= _need(ObjectKey("coordination.k8s.io", "Lease", state, ""), "get", "create", "update")
     if target.lacks_state_namespace():
-        needs |= need(ObjectKey("", "Namespace", "", ""), "create")
+        needs |= _need(ObjectKey("", "Namespace", "", ""), "create")
+    for step in plan.writes:
+        if driving and step.key.group_kind in DRIVEN_KINDS:
+            needs |= _need(ObjectKey("apps", "ReplicaSet", step.key.namespace, ""), "list", "create", "patch")
+    return needs
+
+
+def _route_needs(plan: Plan) -> set[_Need]:
+    """The engine writes routes as cede, so an account's Rollout may name only those that it could write."""
+    desired, get = plan.prepared.desired, plan.prepared.target.cluster.get
+    routes = [
+        key for each in desired.objects.values() for key in routes_named_by(each.manifest, desired, get)
+    ]
+    return {need for key in routes for need in _need(key, "patch")}
+
+
+def _object_needs(plan: Plan) -> set[_Need]:
+    needs: set[_Need] = set()
     for step in plan.writes:
         verbs = {Action.CREATE: ["create"], Action.REPLACE: ["create", "delete"]}.get(step.diff.action, [])
-        needs |= need(step.key, "patch", *verbs)
-        if driving and step.key.group_kind in DRIVEN_KINDS:
-            needs |= need(ObjectKey("apps", "ReplicaSet", step.key.namespace, ""), "list", "create", "patch")
+        needs |= _need(step.key, "patch", *verbs)
     for hook in plan.hooks:
-        needs |= need(hook.key, "get", "create", "patch", "delete")
+        needs |= _need(hook.key, "get", "create", "patch", "delete")
     for removal in plan.deletions:
-        needs |= need(removal.entry.key, "delete")
+        needs |= _need(removal.entry.key, "delete")
     return needs

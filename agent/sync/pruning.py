@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from cede.agent.sync.confining import why_not_permitted
 from cede.agent.sync.dependents import Dependents
 from cede.agent.sync.desired import CRD_KIND, NAMESPACE_KIND
 from cede.agent.sync.fleet import Fleet
@@ -61,6 +62,8 @@ class Pruner:
         consent = options_for(self.prepared.app.options, live).prune
         if others := self.fleet.others_wanting(self.prepared, key):
             return _kept(removal, f"it has moved to the app {others[0]}")
+        if forbidden := why_not_permitted(self.prepared, key):
+            return _kept(removal, forbidden)
         if dig(live, "metadata", "ownerReferences"):
             return _kept(removal, "it now belongs to another object")
         if consent == "false" or marks.get("helm.sh/resource-policy") == "keep":

@@ -13,6 +13,7 @@ from cede.agent.cluster.client import Cluster, connect
 from cede.agent.cluster.transport import Request
 from cede.agent.rollout.authority import who_drives
 from cede.agent.sources.renderer import Capabilities, Renderer, Rendering
+from cede.agent.sync.confining import confine
 from cede.agent.sync.desired import Desired, Scope, desired_state
 from cede.agent.sync.jq_worker import JqWorker
 from cede.agent.sync.target import Target
@@ -92,6 +93,7 @@ class Workspace:
 
             mode = self.settings.rollouts
             expand_canaries(desired, cluster.get, lambda x: who_drives(cluster, x, mode, self.clock).drives)
+        confine(app, cluster, desired)
         return Prepared(app, target, rendering, desired)
 
     def check_rules(self, app: Application) -> None:

@@ -1,0 +1,34 @@
+"""Which repositories an app may read, and which of them may see cede's logins. Settled before any fetch."""
+
+import os
+
+from cede.agent.sources.credentials import secret_setting
+from cede.agent.sources.urls import Remote, display_url
+from cede.config.application import Application
+from cede.config.errors import SourceError
+
+
+def admit(app: Application) -> None:
+    for source in app.sources:
+        url, where = source.repo_url, display_url(source.repo_url)
+        app.confinement.check_source(url, where)
+        if source.chart and _would_get_helm_password(url) and not names_trusted_host(app, url):
+            what = f"the app {app.name} is defined in Git, and would send the Helm password to this host"
+            raise SourceError(what, where=where, hint="List who may have it in CEDE_HELM_PASSWORD_HOSTS.")
+
+
+def names_trusted_host(app: Application, url: str) -> bool:
+    """Whoever can commit a child app must not be able to collect a token by naming their own server."""
+    given = app.confinement.given_repos
+    if given is None or not _is_https(url):  # Logins go over HTTPS alone.
+        return True
+    return Remote.parse(url).origin in {Remote.parse(each).origin for each in given if _is_https(each)}
+
+
+def _would_get_helm_password(url: str) -> bool:
+    unlisted = not os.environ.get("CEDE_HELM_PASSWORD_HOSTS", "").strip(", ")
+    return unlisted and _is_https(url) and bool(secret_setting("CEDE_HELM_PASSWORD"))
+
+
+def _is_https(url: str) -> bool:
+    return url.lower().startswith("https://")
