@@ -1,8 +1,9 @@
 """`cede doctor`."""
 
+import queue
 import signal
-import threading
 from collections.abc import Iterator
+from contextlib import suppress
 
 import click
 import msgspec
@@ -61,8 +62,8 @@ def command(
 
 def _watch(workspace: Workspace, namespace: str, first: DoctorReport, interval: float, output: str) -> None:
     """Prints a line for each cure. What it cannot cure is printed once, not at every look."""
-    stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    signals = queue.SimpleQueue[int]()  # Unlike an Event, it is safe to use in a signal handler.
+    signal.signal(signal.SIGTERM, lambda number, _: signals.put(number))
     for warning in first.warnings:
         tell(f"warning: {warning}")
     tell(f"Watching {namespace or 'all namespaces'} for stale fields.")
@@ -75,7 +76,8 @@ def _watch(workspace: Workspace, namespace: str, first: DoctorReport, interval: 
                 )
                 say(msgspec.json.encode(each).decode() if output == "json" else line)
         known = findings
-        if stop.wait(interval):
+        with suppress(queue.Empty):
+            signals.get(timeout=interval)
             return
         try:
             findings = list(Examination(workspace, namespace).cures())

@@ -17,6 +17,7 @@ from cede.agent.sync.status import AppStatus, StatusReport, status_from_plan, st
 from cede.agent.sync.steps import Choices
 from cede.config.application import Application
 from cede.config.errors import CedeError
+from cede.config.names import DRIVEN_KINDS
 from cede.config.settings import Settings
 from cede.diffing.reports.wording import short_revision
 from cede.diffing.results import Action
@@ -93,7 +94,8 @@ def _details(app: AppStatus) -> Iterator[str]:
     for view in app.rollouts:
         message = f": {view.message}" if view.message else ""
         driver = "run by cede" if view.driven_by_cede else "followed"
-        yield f"Rollout {view.namespace}/{view.name} {view.phase}{message} ({driver}: {view.driver_reason})"
+        name = f"{view.kind} {view.namespace}/{view.name}"
+        yield f"{name} {view.phase}{message} ({driver}: {view.driver_reason})"
         for route in view.routes:
             if route.on_loan_since:
                 weights = ", ".join("/".join(map(str, split.weights.values())) for split in route.splits)
@@ -103,7 +105,7 @@ def _details(app: AppStatus) -> Iterator[str]:
         each
         for each in app.objects
         if each.action not in (None, Action.NONE)
-        or (each.health not in (None, State.HEALTHY) and each.kind != "Rollout")
+        or (each.health not in (None, State.HEALTHY) and each.key.group_kind not in DRIVEN_KINDS)
     ]
     for each in notable[:_LISTED]:
         action = "" if each.action in (None, Action.NONE) else str(each.action)

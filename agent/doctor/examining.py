@@ -59,7 +59,7 @@ class Examination:
             if any(app.edits for app in apps):
                 yield symptoms.hidden_edits(patient, held, apps)
         yield from symptoms.leftover_traffic(patient)
-        yield from symptoms.empty_pins(patient, self._pods)
+        yield from symptoms.empty_pins(patient, self._pods_in)
 
     def _cure(self, patient: Patient, finding: Finding) -> Finding:
         """A rollout that writes first makes the patch conflict. A later one takes the field anew."""
@@ -88,12 +88,19 @@ class Examination:
                 return replace(finding, fixed=True, fix_note=f"{held.fields} {to}")
         return replace(finding, fix_note="it keeps changing")
 
-    def _list_pods(self, namespace: str) -> list[Manifest] | None:
+    def _pods_in(self, namespace: str) -> list[Manifest] | None:
+        listed = self._pods(namespace if self._namespace else "")  # One request serves a whole cluster.
+        return None if listed is None else listed.get(namespace, [])
+
+    def _list_pods(self, namespace: str) -> dict[str, list[Manifest]] | None:
+        by_namespace: dict[str, list[Manifest]] = {}
         try:
-            return self._cluster.list("", "Pod", namespace, labels=HASH_LABEL).items
+            for pod in self._cluster.list("", "Pod", namespace, labels=HASH_LABEL):
+                by_namespace.setdefault(pod["metadata"]["namespace"], []).append(pod)
         except Forbidden as error:
-            self._warnings.append(f"the pins in {namespace} were not checked: {error.what}")
+            self._warnings.append(f"pins were not checked: {error.what}")
             return None
+        return by_namespace
 
     def _require_namespace(self) -> None:
         """A misspelt name must not pass for a clean bill of health."""

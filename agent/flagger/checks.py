@@ -60,9 +60,10 @@ class Checks:
             failures += 1
             total = failures + failed_checks(stored_state(rollout) or State(), apart_from=run_name)
             threshold = max(1, analysis.threshold)
-            message = f"{total} of {threshold} allowed checks failed; last, {run.message}"
+            message = f"failed check {total} of {threshold}: {run.message}"
             if total >= threshold:
                 return _tallied(replace(run, phase="Failed", message=message), failures), None
+        self.stop(rollout, run_name, run)
         again = Run(FORMAT, secrets.token_hex(8), now, message=message, retry_at=now + interval)
         return _tallied(again, failures), interval
 

@@ -19,9 +19,10 @@ from cede.agent.sync.rule_reports import report_rules
 from cede.agent.sync.sharing import foreign_claims, settle_claims
 from cede.agent.sync.steps import Apply, Choices, failed
 from cede.agent.sync.workspace import Prepared
+from cede.config.canary_names import CanaryNames
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, api_version
-from cede.config.names import DRIVEN_KINDS
+from cede.config.names import CANARY_KIND, DRIVEN_KINDS
 from cede.diffing.results import Action, ObjectDiff
 
 # A change to one of these may be what lets another object through.
@@ -171,7 +172,7 @@ class _Planner:
 
     def _check_rollout(self, step: Apply, claims: Claims, changing: set[ObjectKey]) -> Apply:
         if claims.followed(step.key, step.live or step.wanted.manifest):
-            return step
+            return self._check_left_to_flagger(step) if step.key.group_kind == CANARY_KIND else step
         involved = {step.key}
 
         def lookup(key: ObjectKey) -> Manifest | None:
@@ -187,6 +188,13 @@ class _Planner:
                 return failed(step.wanted, error, step.live)
             self.warnings.append(f"{step.key} cannot roll out: {error}")  # Not this commit's doing.
         return step
+
+    def _check_left_to_flagger(self, step: Apply) -> Apply:
+        """An agent keeps a render, and must not heal the objects in it that Flagger has since taken over."""
+        if CanaryNames.of(step.wanted.manifest).generated <= self.desired.left_to_others.keys():
+            return step
+        what = "Flagger has shown itself since this commit was rendered"
+        return failed(step.wanted, CedeError(what, where=step.key, hint="Restart cede."), step.live)
 
     def _defer_mendable(self, steps: list[Apply]) -> list[Apply]:
         gates_change = any(

@@ -13,6 +13,7 @@ from cede.config.manifest import ObjectKey
 from cede.config.names import HASH_LABEL
 from cede.config.settings import Settings
 from tests.beside.shop import by_gateway, by_host, by_subset, owners, with_prefix
+from tests.support.access import READ, kubeconfig_with
 from tests.support.apps import edited, managers
 from tests.support.argo import ARGO_CD, MANAGER, sync_as_argo_cd
 from tests.support.clock import FakeClock
@@ -222,6 +223,20 @@ def test_a_rollout_in_another_namespace_protects_its_route(clinic, app, sandbox)
     status = {"status": {"stableRS": "a", "currentPodHash": "b"}}
     app.cluster.patch(ObjectKey.of(other), status, MANAGER, subresource="status")
     assert clinic.findings("--fix", expect=0) == {}
+
+
+def test_reading_rights_are_enough_to_look_and_a_refused_fix_says_so(clinic, app, sandbox):
+    clinic.install(by_host()).roll_out().add_application(ignoreDifferences=TRUSTING)
+    app.commit(with_prefix(clinic.route, "/shop"))
+    [finding] = clinic.findings("--fix", "--kubeconfig", kubeconfig_with(sandbox, READ)).values()
+    assert [edit["desired"] for edit in finding["apps"][0]["edits"]] == ["/shop"]
+    assert (finding["fixed"], "cannot patch" in finding["fixNote"]) == (False, True)
+
+
+def test_without_a_namespace_it_examines_them_all(clinic, app):
+    clinic.install(by_host()).roll_out()
+    found = app.cede("doctor", "--no-git", "-o", "json").json["findings"]
+    assert [each["problem"] for each in found if each["namespace"] == app.namespace] == ["stale-owner"]
 
 
 def test_watching_cures_each_rollout_as_it_ends(clinic, app):

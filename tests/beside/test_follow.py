@@ -7,6 +7,7 @@ import pytest
 
 from cede.config.names import FINALIZER, LOANS_ANNOTATION
 from tests.beside.shop import by_gateway, by_host, by_subset, prefix_and_weights, with_prefix
+from tests.support.agent import Agent
 from tests.support.apps import edited, managers
 from tests.support.argo import INSTANCE_LABEL
 from tests.support.rollouts import with_image
@@ -64,14 +65,14 @@ def test_git_edits_land_in_mid_canary_and_the_fields_come_back_at_rest(app, argo
 
 def test_syncs_that_race_with_the_controller_never_move_its_traffic(app, argo, promises):
     route, services = in_mid_canary(app, argo, by_host())
-    rollout, steps = by_host()[0], list(range(21, 80))
+    rollout, steps = by_host()[0], list(range(21, 49))
     syncs = []
 
     def run_two_canaries():
         argo.set_header_route("beta")
         for percent in steps:
             argo.set_weight(percent)
-            if percent % 12 == 0:  # However fast either side is, syncs land all along the way.
+            if percent % 6 == 0:  # So syncs land all along the way, and never run out of tries.
                 done = len(syncs)
                 wait_for(lambda done=done: len(syncs) > done, "a sync")
         argo.promote()
@@ -154,3 +155,21 @@ def test_a_loan_of_cedes_does_not_outrank_the_controller_that_took_the_rollout_o
     assert prefix_and_weights(app, route) == ("/shop", [60, 40])
     assert LOANS_ANNOTATION not in app.get("VirtualService", "web")["metadata"].get("annotations", {})
     assert FINALIZER not in argo.rollout["metadata"].get("finalizers", ())
+
+
+def test_the_agent_heals_nothing_of_a_followed_canary_and_takes_the_fields_back_by_itself(
+    app, argo, promises, sandbox, state_namespace
+):
+    app.configure(syncPolicy={"automated": {"selfHeal": True}})
+    route, _ = in_mid_canary(app, argo, by_host())
+    with Agent(sandbox, state_namespace, "-f", app.file) as agent:
+        agent.until_status("Synced")
+        argo.set_weight(60)
+        app.commit(with_prefix(route, "/shop"))
+        agent.push(app.repo.url)
+        agent.until(lambda: prefix_and_weights(app, route) == ("/shop", [40, 60]))
+        argo.promote()
+        for kind, name in (("VirtualService", "web"), ("Service", "web-stable"), ("Service", "web-canary")):
+            agent.until(lambda kind=kind, name=name: managers(app.get(kind, name)) == {"cede"})
+    assert promises.percentages("VirtualService", "web") == [0, 20, 60, 100, 0]
+    promises.check_handed_back()

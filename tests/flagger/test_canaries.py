@@ -4,9 +4,16 @@ import itertools
 
 import pytest
 
-from cede.config.manifest import ObjectKey, labels
+from cede.agent.apps import load_apps
+from cede.agent.sync.fleet import Fleet
+from cede.agent.sync.planner import make_plan
+from cede.agent.sync.steps import Choices
+from cede.agent.sync.workspace import Workspace
+from cede.config.manifest import ObjectKey, dig, labels
 from cede.config.names import CANARY_KIND, HASH_LABEL
+from cede.config.settings import Settings
 from tests.flagger.samples import GATEWAY, canary, metric_template, serving_hooks
+from tests.support.agent import Agent
 from tests.support.apps import edited, managers
 from tests.support.prometheus import Prometheus
 from tests.support.rollouts import deployment, image_of, service
@@ -34,7 +41,7 @@ def live_canary(app):
 
 
 def status(app, *fields):
-    return tuple(live_canary(app)["status"][field] for field in fields)
+    return tuple(dig(live_canary(app), "status", field) for field in fields)
 
 
 def serving(app, name):
@@ -76,7 +83,7 @@ def test_turning_on_delegation_updates_the_route_at_once_and_the_next_canary_com
     assert app.get("VirtualService", "web")["spec"] == at_rest
     watched.check_handed_back()
     app.assert_converged("--wait")
-    assert f"{app.namespace}/web Healthy (run by cede" in app.run("status").stdout
+    assert f"Canary {app.namespace}/web Healthy (run by cede" in app.run("status").stdout
 
 
 def test_gateway_api_with_every_type_of_webhook(app, watched, hooks):
@@ -113,7 +120,7 @@ def test_failed_checks_add_up_across_steps_until_the_threshold_rolls_it_back(app
     webhooks = hooks.of("pre-rollout", "rollout", "post-rollout")
     app.deploy(deployment(replicas=1), canary(stepWeight=10, threshold=3, webhooks=webhooks), flags=WAIT)
     hooks.answers = {"pre-rollout": [500, 200], "rollout": [500, 200, 200, 500, 200]}
-    assert "3 of 3 allowed checks failed" in release(app, expect=1).output
+    assert "failed check 3 of 3: the metric rollout" in release(app, expect=1).output
     assert watched.percentages("VirtualService", "web") == [0, 10, 20, 30, 0]
     assert status(app, "phase", "failedChecks", "canaryWeight") == ("Failed", 3, 0)
     assert serving(app, "web") == serving(app, "web-canary") == ["app:1"]
@@ -235,3 +242,30 @@ def test_where_flagger_runs_its_replicas_and_objects_are_left_alone(app):
     app.assert_converged("--prune")
     app.commit(canary())
     assert "taking over Flagger's Deployment web-primary" in app.sync("--rollouts", "drive", expect=2).output
+
+
+def test_the_agent_runs_a_canary_with_self_heal_on(app, watched, hooks, sandbox, state_namespace):
+    app.configure(syncPolicy={"automated": {"selfHeal": True}})
+    app.commit(deployment(replicas=1), canary(stepWeights=[10, 30], webhooks=hooks.of("rollout")))
+    with Agent(sandbox, state_namespace, "-f", app.file) as agent:
+        agent.until(lambda: status(app, "phase") == ("Initialized",))
+        app.commit(deployment(replicas=1, image="app:2"))
+        agent.push(app.repo.url)
+        agent.until(lambda: status(app, "phase") == ("Succeeded",))
+        agent.until_status("Synced", health_status="Healthy")
+    assert watched.percentages("VirtualService", "web") == [0, 10, 30, 100, 0]
+    assert serving(app, "web") == ["app:2"]
+    watched.check_handed_back()
+
+
+def test_a_render_from_before_flagger_appeared_is_not_synced(app, sandbox, state_namespace):
+    app.deploy(deployment(replicas=1), canary())
+    with Workspace(Settings(kubeconfig=sandbox.kubeconfig, state_namespace=state_namespace)) as workspace:
+        fleet = Fleet(workspace, load_apps([app.file]).apps)
+        assert not make_plan(fleet, "shop", Choices()).errors
+        started = {"status": {"phase": "Initializing"}}
+        app.cluster.patch(ObjectKey.of(live_canary(app)), started, "flagger", subresource="status")
+        [refused] = make_plan(fleet, "shop", Choices()).errors
+    assert "Flagger has shown itself" in str(refused.error)
+    assert "Flagger generates it" in app.sync("--prune").output
+    assert app.get("VirtualService", "web") is not None
