@@ -1,0 +1,58 @@
+"""Who may read the dashboard. It goes by the address listened on, for a sidecar's peers all look local."""
+
+import hmac
+import ipaddress
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from cede.config.errors import ConfigError
+
+_TOKEN = re.compile(r"[!-~]{16,}")
+_HOST = re.compile(r"(?:\[(?P<six>[^\]]+)\]|(?P<name>[^:\[\]]+))(?::[0-9]+)?")
+
+
+class Refusal(NamedTuple):
+    status: int
+    reason: str
+
+
+class Access:
+    def __init__(self, url: str, token: str = "") -> None:
+        """`url` is where the server listens."""
+        if token and not _TOKEN.fullmatch(token):
+            what = "the dashboard's token must be 16 or more ASCII characters, with no spaces"
+            raise ConfigError(what, hint="Make one with `openssl rand -hex 24`.")
+        self._local, self._token = _is_loopback(url.removeprefix("http://")), token.encode()
+
+    def to_page(self, headers: Mapping[str, str]) -> Refusal | None:
+        """The page's files hold no data, so they need no token."""
+        if self._local and not _is_loopback(headers.get("host", "")):
+            # Any site can point its own name at 127.0.0.1, and so read this port from a visitor's browser.
+            return Refusal(403, "On loopback the dashboard answers only to localhost or a loopback address.")
+        if not self._local and not self._token:
+            return Refusal(
+                403,
+                "Beyond loopback the dashboard needs a token. "
+                "Start cede with --dashboard-token-file or CEDE_DASHBOARD_TOKEN.",
+            )
+        return None
+
+    def to_data(self, headers: Mapping[str, str]) -> Refusal | None:
+        refusal = self.to_page(headers)
+        if refusal or not self._token:
+            return refusal
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), self._token):
+            return None
+        return Refusal(401, "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`.")
+
+
+def _is_loopback(host_and_port: str) -> bool:
+    if not (found := _HOST.fullmatch(host_and_port)):
+        return False
+    name = found["six"] or found["name"]
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name.lower() == "localhost"

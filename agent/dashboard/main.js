@@ -1,0 +1,126 @@
+// Picks the view that the address names, feeds it, and says how the connection stands.
+
+import { appView } from "./app.js";
+import { appsView } from "./apps.js";
+import { h, show } from "./dom.js";
+import { Feed, hasToken, useToken } from "./feed.js";
+import { appLink, clock, empty, notice, path } from "./parts.js";
+import { rolloutView } from "./rollout.js";
+
+const PAGE = 100; // Rows at first. A search always covers them all.
+const [main, trail, pulse, alarm] = ["main", "#trail", "#pulse", "#alarm"].map((name) => document.querySelector(name));
+
+let place, feed, limit;
+
+function locate() {
+  const [steps, search] = location.hash.slice(2).split("?");
+  const [section, app, ...rest] = steps.split("/").map(decoded);
+  const crumbs = [["Apps", "#/"], [app, appLink(app)]];
+  if (section === "apps" && app) return { api: path("apps", app), view: appView, crumbs, tab: rest[0] };
+  if (section === "rollouts" && rest.length === 3) {
+    crumbs.push([`${rest[0]} ${rest[2]}`, location.hash]);
+    return { api: path("rollouts", app, ...rest), view: rolloutView, crumbs };
+  }
+  const given = new URLSearchParams(search);
+  const [query, group] = ["q", "only"].map((name) => given.get(name) ?? "");
+  return { api: "apps", view: appsView, crumbs: crumbs.slice(0, 1), query, group };
+}
+
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+function navigate() {
+  [place, limit] = [locate(), PAGE];
+  if (feed?.path !== place.api) {
+    if (feed) main.focus({ preventScroll: true });
+    scrollTo(0, 0);
+    connect();
+  }
+  document.title = `${place.crumbs.at(-1)[0]} · cede`;
+  show(trail, place.crumbs.map(([label, href]) => h("a", { href }, label)));
+  draw();
+  const search = document.querySelector("#search");
+  if (search) search.value = place.query;
+}
+
+function connect() {
+  feed?.close();
+  feed = new Feed(place.api, draw);
+}
+
+function draw() {
+  const [state, tone, trouble] = standing();
+  pulse.className = `ink-${tone}`;
+  show(pulse, state);
+  show(alarm, trouble && notice(tone, trouble));
+  main.classList.toggle("stale", feed.lost || feed.status >= 500);
+  show(main, h("div", { "data-key": `${feed.path} ${feed.status === 401}` }, content()));
+  if (feed.status === 401) document.querySelector("#token").focus();
+}
+
+function standing() {
+  const age = feed.data ? ` This is how things stood at ${clock(feed.heardAt)}.` : "";
+  if (feed.lost) return ["Offline", "bad", `The connection to cede is lost.${age} Trying again…`];
+  if (feed.status >= 500) return ["Stale", "bad", `${feed.error}${age}`];
+  if (feed.unready) return ["Stale", "wary", `The agent is not ready (${feed.unready}), so this may be out of date.`];
+  if (feed.status === 401) return ["Locked", "plain"];
+  return feed.status ? ["Live", "good"] : ["Connecting", "plain"];
+}
+
+function content() {
+  if (feed.status === 401) return tokenForm();
+  if (feed.data) return place.view(feed.data, { ...place, limit });
+  return feed.error && feed.status < 500 && empty(feed.error, " ", h("a", { href: "#/" }, "See all apps"));
+}
+
+const tokenForm = () =>
+  h("form", { class: "card login" }, h("h1", {}, "This dashboard needs a token"),
+    hasToken() && h("p", { class: "notice bad", role: "alert" }, "That token is wrong."),
+    h("label", { for: "token" }, "Token"),
+    h("input", { id: "token", type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "current-password" }),
+    h("button", {}, "Open"));
+
+// The address holds the search, so that it can be shared and Back returns to it.
+function filter(changes) {
+  const { query, group } = Object.assign(place, changes);
+  const given = new URLSearchParams(Object.entries({ q: query, only: group }).filter(([, value]) => value));
+  limit = PAGE;
+  draw();
+  history.replaceState(null, "", given.size ? `#/?${given}` : "#/");
+}
+
+main.addEventListener("input", ({ target }) => {
+  if (target.id === "search") filter({ query: target.value });
+});
+
+main.addEventListener("click", ({ target }) => {
+  const { group, more } = target.closest("button")?.dataset ?? {};
+  if (group !== undefined) filter({ group });
+  if (more !== undefined) {
+    limit *= 4;
+    draw();
+  }
+});
+
+main.addEventListener("submit", (event) => {
+  event.preventDefault();
+  useToken(event.target.elements.token.value.trim());
+  connect();
+});
+
+addEventListener("keydown", (event) => {
+  const search = document.querySelector("#search");
+  if (event.key === "/" && search && event.target !== search) {
+    event.preventDefault();
+    search.focus();
+  }
+  if (event.key === "Enter" && event.target === search) main.querySelector("a.name")?.click();
+});
+
+addEventListener("hashchange", navigate);
+navigate();

@@ -1,0 +1,88 @@
+// The pieces that several views share.
+
+import { h, svg } from "./dom.js";
+import { now } from "./feed.js";
+
+const TONES = {
+  good: ["Synced", "Healthy", "Succeeded", "Successful", "create"],
+  busy: ["Progressing", "Running", "Syncing", "stable"],
+  wary: ["OutOfSync", "Paused", "Suspended", "Missing", "Inconclusive", "update", "replace", "canary"],
+  bad: ["Degraded", "Failed", "Error", "error", "prune", "aborted"],
+};
+
+export const tone = (word) => Object.keys(TONES).find((name) => TONES[name].includes(word)) ?? "plain";
+
+export const badge = (word, label = word) => h("span", { class: `badge ${tone(word)}` }, label);
+
+export const muted = (...children) => h("span", { class: "muted" }, children);
+
+export const code = (text) => h("code", {}, text);
+
+export const notice = (kind, ...children) => h("p", { class: `notice ${kind}` }, children);
+
+export const empty = (...children) => h("p", { class: "empty" }, children);
+
+export const card = (title, aside, ...children) =>
+  h("section", { class: "card", "data-key": title }, h("header", {}, h("h2", {}, title), aside), children);
+
+export const number = (count) => count.toLocaleString("en");
+
+export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export const percent = (value) => `${Number(value.toFixed(1))}%`;
+
+export const shortRevision = (revision) => revision.replace(/\b([0-9a-f]{7})[0-9a-f]{33,}\b/g, "$1");
+
+export const qualified = ({ namespace, name }) => (namespace ? `${namespace}/${name}` : name);
+
+export const path = (...steps) => steps.map(encodeURIComponent).join("/");
+
+export const appLink = (app, tab) => `#/${path("apps", app)}${tab ? `/${tab}` : ""}`;
+
+export const rolloutLink = (app, { kind, namespace, name }) => `#/${path("rollouts", app, kind, namespace, name)}`;
+
+export const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString([], { hourCycle: "h23" });
+
+function duration(seconds) {
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  return `${Math.floor(seconds / size)}${unit}`;
+}
+
+// Takes RFC 3339, or seconds since the epoch.
+export function when(moment) {
+  const date = new Date(typeof moment === "number" ? moment * 1000 : moment);
+  const ahead = date / 1000 - now();
+  const words = Math.abs(ahead) < 1 ? "now" : ahead > 0 ? `in ${duration(ahead)}` : `${duration(-ahead)} ago`;
+  return h("time", { datetime: date.toISOString(), title: date.toLocaleString() }, words);
+}
+
+// At phone width a row becomes a block, in which each cell after the first is labelled with its column.
+export function table(kind, columns, rows) {
+  const row = ({ key, cells, style }) =>
+    h("tr", { "data-key": key, class: style }, cells.map((cell, at) => h("td", { "data-label": columns[at] }, cell)));
+  const head = h("thead", {}, h("tr", {}, columns.map((name) => h("th", { scope: "col" }, name))));
+  return h("table", { class: kind }, head, h("tbody", {}, rows.map(row)));
+}
+
+export const showMore = (shown, total) =>
+  total > shown &&
+  h("p", { class: "more" }, muted(`${number(shown)} of ${number(total)} shown`),
+    h("button", { type: "button", "data-more": true }, "Show more"));
+
+export const trafficBar = (weight) =>
+  svg("svg", { class: "bar", "aria-hidden": "true" },
+    svg("rect", { class: "stable", width: "100%", height: "100%" }),
+    svg("rect", { class: "canary", x: `${100 - weight}%`, width: `${weight}%`, height: "100%" }));
+
+export function syncBadges(app) {
+  if (app.elsewhere) return muted("on another replica");
+  const status = app.syncing ? "Syncing" : app.error ? "Error" : app.status;
+  return [badge(status), app.suspended && [" ", badge("Suspended")]];
+}
+
+export const rolloutChip = (app, rollout) =>
+  h("a", { class: "chip", href: rolloutLink(app, rollout) },
+    h("span", { class: `dot ${tone(rollout.phase)}` }), `${rollout.name} `,
+    muted(rollout.phase, rollout.weight > 0 && ` at ${percent(rollout.weight)}`));
+
+export const nextRun = (app) => (app.nextRun ? when(app.nextRun) : muted("none"));
