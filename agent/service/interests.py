@@ -7,7 +7,7 @@ from contextlib import suppress
 from cede import routers
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, dig
-from cede.config.names import ROLLOUT_KIND
+from cede.config.names import DRIVEN_KINDS
 from cede.config.routing import routing_of
 
 Listener = Callable[[ObjectKey], None]
@@ -44,16 +44,16 @@ class Interests:
                 listener(each)
 
     def _affected(self, key: ObjectKey, changed: Manifest) -> list[ObjectKey]:
-        """Objects whose plan depends on this one: a Rollout's routes, and an autoscaler's workload."""
+        """Objects whose plan depends on this one: a rollout's routes, and the workload that it scales."""
+        affected = []
         if scaled := dig(changed, "spec", "scaleTargetRef") or dig(changed, "spec", "targetRef"):
             group = str(dig(scaled, "apiVersion", default="apps/v1")).rpartition("/")[0]
             kind, name = dig(scaled, "kind", default="Deployment"), dig(scaled, "name")
-            return [ObjectKey(group, str(kind), key.namespace, str(name))]
-        routes = []
-        if key.group_kind == ROLLOUT_KIND:
+            affected.append(ObjectKey(group, str(kind), key.namespace, str(name)))
+        if key.group_kind in DRIVEN_KINDS:
             with suppress(CedeError):
-                routes = [route.key for route in routers.routes_for(routing_of(changed), strict=False)]
-        if selected := {route[:3] for route in routes if not route.name}:
+                affected += [route.key for route in routers.routes_for(routing_of(changed), strict=False)]
+        if selected := {each[:3] for each in affected if not each.name}:
             with self._lock:
-                routes += [each for each in self._listeners if each[:3] in selected]
-        return routes
+                affected += [each for each in self._listeners if each[:3] in selected]
+        return affected

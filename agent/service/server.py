@@ -129,8 +129,11 @@ def _bind(listen: str) -> socket.socket:
     host = host.strip("[]") or "127.0.0.1"
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, int(port)), family=family)
+        listener = socket.create_server((host, int(port)), family=family)
     except OSError as error:
         reason = (error.strerror or "").partition(" (while")[0]
         hint = "Choose another with --listen; port 0 takes any free one."
         raise ConfigError(f"cannot listen on {listen}: {reason}", hint=hint) from None
+    # Connections inherit this. Without it, each answer's body waits for its head to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

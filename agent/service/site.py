@@ -22,18 +22,22 @@ from cede.config.manifest import Manifest, ObjectKey
 
 LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases", namespaced=True)
 _CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", namespaced=True)
+_DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments", namespaced=True)
+_SIGNS = {(each.group, each.kind): each for each in (LEASES, _DEPLOYMENTS)}
 
 
 class _WatchedCluster(Cluster):
-    """Reads stay direct, but for the search for another controller's Lease, made for every rollout."""
+    """Reads stay direct, but for the search for signs of another controller, made for every rollout."""
 
     def __init__(self, cluster: Cluster, watches: Watches, on_event: OnChange) -> None:
         vars(self).update(vars(cluster))
         self._watches, self._on_event = watches, on_event
 
     def list(self, group: str, kind: str, namespace: str = "", **filters: Any) -> Listing:
-        if (group, kind) == (LEASES.group, LEASES.kind) and filters.keys() == {"fields"}:
-            informer = self._watches.informer(Scope(LEASES, namespace, **filters), lambda _: None)
+        resource, given = _SIGNS.get((group, kind)), {name for name, value in filters.items() if value}
+        if resource and not namespace and given in ({"fields"}, {"labels"}):
+            scope = Scope(resource, "", filters.get("labels", ""), filters.get("fields", ""))
+            informer = self._watches.informer(scope, lambda _: None)
             if informer.ready():
                 return Listing([each.manifest() for each in informer.snapshot().values()], "")
         return super().list(group, kind, namespace, **filters)

@@ -10,7 +10,9 @@ def canary(*steps):
     return host_level(*steps, scaleDownDelaySeconds=0, abortScaleDownDelaySeconds=0)
 
 
-def test_it_drives_a_canary_and_a_route_edit_lands_meanwhile(app, start, promises, inbox, state_namespace):
+def test_it_drives_a_canary_and_a_route_edit_lands_meanwhile(
+    app, start, promises, inbox, state_namespace, requests
+):
     workload, route, *services = canary(weight(20), pause(), weight(50), pause("1s"))
     automate(app, selfHeal=True)
     app.commit(workload, route, *services)
@@ -28,8 +30,10 @@ def test_it_drives_a_canary_and_a_route_edit_lands_meanwhile(app, start, promise
         agent.until(lambda: app.get("VirtualService", "web")["spec"]["http"][0].get("timeout"))
         assert weights(app) == [80, 20]
 
-        control.promote(app.cluster, app.key("Rollout", "web"))
-        agent.until(lambda: inbox.bodies and inbox.bodies[-1]["event"] == "handed-back")
+        with requests() as made:
+            control.promote(app.cluster, app.key("Rollout", "web"))
+            agent.until(lambda: inbox.bodies and inbox.bodies[-1]["event"] == "handed-back")
+        assert {each.resource for each in made.all if each.verb == "list"} <= {"replicasets", "pods"}
         agent.until_status("Synced", health_status="Healthy")
         agent.until(lambda: "cede-app-shop" not in holders(app.cluster, state_namespace))
         assert agent.metric("cede_open_loans") == 0

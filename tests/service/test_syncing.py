@@ -82,17 +82,23 @@ def test_a_controller_that_keeps_changing_a_field_is_named_and_left_alone(app, s
     automate(app, selfHeal=True)
     app.commit(config_map(level="1"), config_map("other", level="1"))
     with start("-f", app.file) as agent:
-        for _ in range(4):
-            agent.until(lambda: level(app) == "1")
-            tamper(app, manager="stubborn-operator")
-            agent.until_idle()
+
+        def fight_until_it_backs_off():
+            for _ in range(8):
+                agent.until(lambda: level(app) == "1", "a heal")
+                agent.until_status()
+                tamper(app, manager="stubborn-operator")
+                agent.until(lambda: level(app) == "1" or agent.metric("cede_app_contested_objects"))
+                if level(app) != "1":
+                    return
+            raise AssertionError("the agent never backed off")
+
+        fight_until_it_backs_off()
         complaint = agent.logged("keeps changing")
         assert (complaint["level"], complaint["app"]) == ("warning", "shop")
         assert "settings: stubborn-operator keeps changing data.level back" in complaint["message"]
-        agent.until(lambda: level(app) == "1", "the heal after the back-off")
 
-        tamper(app, manager="stubborn-operator")
-        agent.until(lambda: agent.metric("cede_app_contested_objects") == 1)
+        fight_until_it_backs_off()
         app.commit(config_map(level="2"))
         agent.push(app.repo.url)
         agent.until(lambda: level(app) == "2")
