@@ -1,6 +1,5 @@
 """`cede run`."""
 
-import gc
 import os
 import signal
 import sys
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from cede.agent.apps import AppSet
     from cede.config.schedules import Schedule
 
-_COLLECT_EVERY = 50_000  # Manifests have no cycles, and the collector would scan them again and again.
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -35,7 +33,12 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     envvar="CEDE_LISTEN",
     show_default=True,
     show_envvar=True,
-    help="For probes, metrics and webhooks.",
+    help="For the dashboard, probes, metrics and webhooks.",
+)
+@click.option(
+    "--dashboard-token-file",
+    type=_FILE,
+    help="Holds the token that the dashboard needs beyond loopback; so may CEDE_DASHBOARD_TOKEN.",
 )
 @click.option(
     "--webhook-secret-file", type=_FILE, help="Turns push webhooks on; so does CEDE_WEBHOOK_SECRET."
@@ -60,6 +63,9 @@ def command(selection: Selection, settings: Settings, listen: str, **given: Any)
       cede run --repo https://git.example.com/shop.git --path deploy -n shop --interval 60s
       cede run -f apps/ --schedule '*/5 8-18 * * mon-fri' --time-zone Europe/Berlin
     """
+    from cede.agent.dashboard.access import Access
+    from cede.agent.dashboard.serving import dashboard_routes
+    from cede.agent.service import heap
     from cede.agent.service.agent import Agent, Options
     from cede.agent.service.configuration import Configuration
     from cede.agent.service.logs import start_logging
@@ -72,15 +78,17 @@ def command(selection: Selection, settings: Settings, listen: str, **given: Any)
         notify_format=given["notify_format"],
     )
     secret = _secret(given["webhook_secret_file"], "CEDE_WEBHOOK_SECRET")
+    token = _secret(given["dashboard_token_file"], "CEDE_DASHBOARD_TOKEN")
     configuration = Configuration(lambda: _apps(selection, prune=given["prune"]), selection.files)
     server = Server(listen)
+    heap.tune()
     try:
+        access = Access(server.url, token)
         start_logging(given["log_format"] or ("text" if sys.stderr.isatty() else "json"), given["log_level"])
         agent = Agent(configuration, settings, options)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: agent.stop())
-        gc.set_threshold(_COLLECT_EVERY)
-        server.start(routes(agent, secret.encode()))
+        server.start([*routes(agent, secret.encode()), *dashboard_routes(agent, access)])
         drained = agent.run()
     finally:
         server.close()
