@@ -199,3 +199,29 @@ def test_a_hung_remote_and_a_waiting_hook_delay_no_other_app(app, start, tmp_pat
         finally:
             released.set()
     assert app.get("ConfigMap", "hooked") is None
+
+
+def test_a_sync_that_waits_for_a_wave_gives_way_to_a_manual_sync_and_to_a_new_commit(app, start):
+    never_done = job(app.namespace, "slow")
+    never_done["spec"]["suspend"] = True
+
+    def later(value):
+        return annotated(config_map(level=value), {"sync-wave": "1"})
+
+    automate(app, prune=True)
+    app.commit(never_done, later("1"))
+    with start("-f", app.file) as agent:
+        agent.logged("waiting for Job")
+        app.deploy(config_map(level="2"), without=[never_done])
+        agent.logged("someone has asked for the Lease")
+        agent.until(lambda: app.get("Job", "slow") is None, "a prune, after a new look at Git")
+        agent.until_status()
+        assert level(app) == "2"
+
+        app.commit(never_done, later("3"))
+        agent.push(app.repo.url)
+        agent.until(lambda: app.get("Job", "slow"))
+        app.commit(config_map(level="4"))
+        agent.push(app.repo.url)
+        agent.logged("there is a newer commit")
+        agent.until(lambda: level(app) == "4")
