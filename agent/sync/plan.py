@@ -33,7 +33,7 @@ class Plan:
         """What validation found, and no earlier step can mend."""
         return [step for step in self.applies if step.error and not step.deferred]
 
-    @property
+    @cached_property
     def writes(self) -> list[Apply]:
         skipped = self.choices.left_alone
         return [step for step in self.applies if step.writes and step.key not in skipped]

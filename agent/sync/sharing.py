@@ -22,9 +22,10 @@ def settle_claims(
         entry = record.entries.get(step.key)
         return step.wanted.tracked and (entry is None or entry.retired or entry.uid != uid(step.live))
 
-    contested = {
-        step.key: uid(step.live) for step in steps if is_new_here(step) and applied_by_cede(step.live)
-    }
+    new = {step.key: step.live for step in steps if is_new_here(step)}
+    if not new:
+        return steps
+    contested = {key: uid(live) for key, live in new.items() if applied_by_cede(live)}
     holders = prepared.target.records.holders(contested) if contested else {}
 
     def settled(step: Apply) -> Apply:
@@ -40,7 +41,7 @@ def settle_claims(
             return replace(step, taken_from=tuple(others)) if others else step
         return failed(step.wanted, error, step.live)
 
-    return [settled(step) if is_new_here(step) else step for step in steps]
+    return [settled(step) if step.key in new else step for step in steps]
 
 
 def foreign_claims(objects: Iterable[Manifest]) -> list[str]:
