@@ -2,8 +2,8 @@
 
 import { h } from "./dom.js";
 import {
-  appLink, badge, code, empty, muted, nextRun, notice, number, plural, qualified, rolloutChip, rolloutLink,
-  shortRevision, showMore, syncBadges, table, when,
+  appLink, badge, code, empty, fieldPath, muted, nextRun, notice, number, plural, qualified, rolloutChip,
+  rolloutLink, shortRevision, showMore, syncBadges, table, when,
 } from "./parts.js";
 
 const NO_DIFF = "There is no diff until Git has been read.";
@@ -27,7 +27,7 @@ export function appView(detail, { tab, limit }) {
     facts(detail),
     app.error && notice("bad", app.error),
     detail.holds.map((hold) => notice("busy", `Not syncing: ${hold}`)),
-    detail.warnings.map((warning) => notice("wary", warning)),
+    warnings(detail.warnings),
     h("nav", { class: "tabs", "aria-label": "Sections" }, Object.entries(TABS).map(link)),
     h("div", { "data-key": chosen }, TABS[chosen][2](detail, limit)),
   ];
@@ -47,9 +47,18 @@ function facts({ app, source }) {
   return h("dl", { class: "facts" }, Object.entries(known).map(fact));
 }
 
+function warnings(all) {
+  const notices = all.map((warning) => notice("wary", warning));
+  if (all.length <= 3) return notices;
+  return h("details", { class: "card" }, h("summary", { class: "wary" }, plural(all.length, "warning")), notices);
+}
+
 const framed = (...children) => h("section", { class: "card" }, children);
 
-const actionBadge = (action) => (["none", "adopt"].includes(action) ? badge("Synced") : badge(action));
+function actionBadge(action) {
+  if (action === "none" || action === "adopt") return badge("Synced");
+  return badge(action, { keep: "kept", error: "error" }[action] ?? `to ${action}`);
+}
 
 function objects({ app, objects: all }, limit) {
   if (!all.length) return framed(empty("It has no objects yet."));
@@ -80,7 +89,7 @@ function diff({ differences }) {
 
 function difference({ object, action, origin, remarks, rows, patch }) {
   const row = ({ path, kept, live, git, why }) => ({
-    cells: [code(path), value(live, !kept && "bad"), value(git, !kept && "good"), muted(why)],
+    cells: [fieldPath(path), value(live, !kept && "bad"), value(git, !kept && "good"), muted(why)],
   });
   const line = (text) => h("span", { class: { "+": "good", "-": "bad" }[text[0]] }, text);
   return h("details", { class: "card", "data-key": object, open: rows.length + remarks.length > 0 },
@@ -95,7 +104,7 @@ function hidden({ differences }, limit) {
   const edits = differences.hiddenEdits;
   if (!edits.length) return framed(empty("No ignore rule is keeping a Git edit from the cluster."));
   const rows = edits.slice(0, limit).map(({ object, path, live, git, why }) => ({
-    cells: [[h("div", {}, object), code(path)], value(live), value(git, "wary"), why],
+    cells: [[h("div", {}, object), fieldPath(path)], value(live), value(git, "wary"), why],
   }));
   return [
     h("p", { class: "muted" }, "These were committed, but a sync will not apply them."),

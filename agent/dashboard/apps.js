@@ -38,16 +38,18 @@ export function appsView({ apps, replica, replicas }, { query, group, limit }) {
 }
 
 function matches(app, words) {
+  if (!words.length) return true;
   const rollouts = app.rollouts.flatMap(({ name, phase }) => [name, phase]);
-  const facts = [app.name, app.project, app.status, app.health, app.revision, app.subject, app.error, ...rollouts];
+  const facts = [app.name, app.project, app.status, app.health, app.subject, app.error, ...rollouts];
   const text = facts.join(" ").toLowerCase();
-  return words.every((word) => text.includes(word));
+  const commits = `${app.revision},${app.syncedRevision}`.split(",");
+  const isCommit = (word) => word.length >= 4 && commits.some((id) => id.startsWith(word)); // Less is in many a hash.
+  return words.every((word) => text.includes(word) || isCommit(word));
 }
 
-function rank(app) {
-  const tests = Object.values(GROUPS).map(([, , test]) => test);
-  return app.elsewhere ? tests.length + 1 : [...tests, () => true].findIndex((test) => test(app));
-}
+const RANKS = [...Object.values(GROUPS).map(([, , test]) => test), (app) => !app.elsewhere, () => true];
+
+const rank = (app) => RANKS.findIndex((test) => test(app));
 
 const tile = (key, label, tone, count, chosen) =>
   h("button", { type: "button", class: "tile", "data-group": key, "aria-pressed": String(key === chosen) },

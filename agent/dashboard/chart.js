@@ -36,16 +36,10 @@ export function weightChart(weights) {
         svg("path", { class: "area", d: `${line}V100H0Z` }), svg("path", { class: "edge", d: line })),
       steps.map(label),
       ["start", "middle", "end"].map((anchor, at) =>
-        svg("text", { x: `${50 * at}%`, y: "100%", dy: 18, "text-anchor": anchor }, moment(from + ((to - from) * at) / 2)))));
+        svg("text", { x: `${50 * at}%`, y: "100%", dy: 18, "text-anchor": anchor }, clock(from + ((to - from) * at) / 2)))));
 }
 
 const gridLine = (level) => [
   svg("line", { x2: "100%", y1: `${100 - level}%`, y2: `${100 - level}%` }),
   svg("text", { x: -8, y: `${100 - level}%`, dy: 4, "text-anchor": "end" }, `${level}%`),
 ];
-
-function moment(seconds) {
-  const date = new Date(seconds * 1000);
-  const today = date.toDateString() === new Date(now() * 1000).toDateString();
-  return today ? clock(seconds) : `${date.toLocaleDateString([], { month: "short", day: "numeric" })} ${clock(seconds).slice(0, 5)}`;
-}

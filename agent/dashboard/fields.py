@@ -10,7 +10,7 @@ from cede import routers
 from cede.agent.lending.holding import Holding, is_resting
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest
-from cede.config.names import HASH_LABEL, SYNC_MANAGER
+from cede.config.names import HASH_LABEL, PINNED_BY_ANNOTATION, SYNC_MANAGER
 from cede.config.traffic import Traffic
 from cede.diffing import trees
 from cede.diffing.holders import Holders
@@ -66,7 +66,8 @@ def _fields(holding: Holding, manifest: Manifest) -> tuple[list[HeldField], list
     # Another controller takes its fields without leaving a loan.
     lent = route.role != "pin" and (holding.loan is not None or not is_resting(holding.reading))
     borrowed = list(dict.fromkeys([*weights, *(trees.unequal(live, base) if lent else ())]))
-    leaves = [] if generated else [path for root in route.fields for path in _leaves(live, root, borrowed)]
+    roots = [] if generated else [root for root in route.fields if root[-1] != PINNED_BY_ANNOTATION]
+    leaves = [path for root in roots for path in _leaves(live, root, borrowed)]
     pins = [path for path in leaves if path[-1] == HASH_LABEL]
 
     def field(path: Path, holder: Holder | None) -> HeldField:

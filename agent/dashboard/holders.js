@@ -1,7 +1,7 @@
 // Who holds which field, and when each loan began and ended.
 
 import { h } from "./dom.js";
-import { card, clock, code, empty, muted, plural, qualified, when } from "./parts.js";
+import { card, clock, code, empty, fieldPath, muted, plural, qualified, when } from "./parts.js";
 
 const HOLDERS = {
   git: ["busy", "Git"],
@@ -32,7 +32,7 @@ function objectRows(object, columns) {
   ];
   const row = (field) => {
     const cells = [
-      code(field.path),
+      fieldPath(field.path),
       "live" in field ? json(field.live) : muted("unset"),
       field.holder === "loan" && ("resting" in field ? json(field.resting) : muted("unset")),
       holder(field),

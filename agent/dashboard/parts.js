@@ -18,6 +18,9 @@ export const muted = (...children) => h("span", { class: "muted" }, children);
 
 export const code = (text) => h("code", {}, text);
 
+// A line may break between its steps.
+export const fieldPath = (text) => h("code", {}, text.split(/(?=[.[])/).map((step) => [step, h("wbr", {})]));
+
 export const notice = (kind, ...children) => h("p", { class: `notice ${kind}` }, children);
 
 export const empty = (...children) => h("p", { class: "empty" }, children);
@@ -41,7 +44,15 @@ export const appLink = (app, tab) => `#/${path("apps", app)}${tab ? `/${tab}` : 
 
 export const rolloutLink = (app, { kind, namespace, name }) => `#/${path("rollouts", app, kind, namespace, name)}`;
 
-export const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString([], { hourCycle: "h23" });
+const FULL_TIME = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" });
+
+// With the date, unless that is today.
+export function clock(seconds) {
+  const date = new Date(seconds * 1000);
+  const time = date.toLocaleTimeString([], { hourCycle: "h23" });
+  const today = date.toDateString() === new Date(now() * 1000).toDateString();
+  return today ? time : `${date.toLocaleDateString([], { month: "short", day: "numeric" })} ${time.slice(0, 5)}`;
+}
 
 function duration(seconds) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
@@ -53,7 +64,7 @@ export function when(moment) {
   const date = new Date(typeof moment === "number" ? moment * 1000 : moment);
   const ahead = date / 1000 - now();
   const words = Math.abs(ahead) < 1 ? "now" : ahead > 0 ? `in ${duration(ahead)}` : `${duration(-ahead)} ago`;
-  return h("time", { datetime: date.toISOString(), title: date.toLocaleString() }, words);
+  return h("time", { datetime: date.toISOString(), title: FULL_TIME.format(date) }, words);
 }
 
 // At phone width a row becomes a block, in which each cell after the first is labelled with its column.
@@ -77,7 +88,7 @@ export const trafficBar = (weight) =>
 export function syncBadges(app) {
   if (app.elsewhere) return muted("on another replica");
   const status = app.syncing ? "Syncing" : app.error ? "Error" : app.status;
-  return [badge(status), app.suspended && [" ", badge("Suspended")]];
+  return [badge(status), app.suspended && [" ", badge("Suspended", "Syncs suspended")]];
 }
 
 export const rolloutChip = (app, rollout) =>

@@ -47,7 +47,7 @@ function measurements({ analyses }) {
       phase === "Successful" ? "✓ " : "✗ ", value || phase);
   const metric = (run) => ({ name, provider, phase = "Running", dryRun, message, measurements: taken = [] }) =>
     h("li", {}, h("div", { class: "spread" }, h("b", {}, name), badge(phase)),
-      muted([run.name, provider, dryRun && "dry run"].filter(Boolean).join(" · ")),
+      muted([`run ${run.name}`, provider, dryRun && "dry run"].filter(Boolean).join(" · ")),
       h("div", { class: "readings" }, taken.length ? taken.map(reading) : muted("no measurement yet")),
       muted(message || taken.at(-1)?.message));
   const run = (each) =>

@@ -1,5 +1,6 @@
 """One self-contained page. It has no script, and its policy lets nothing load."""
 
+import re
 from collections.abc import Iterator
 from html import escape
 from importlib import resources
@@ -35,7 +36,7 @@ def _app(app: AppDiff, show_ignored: bool) -> Iterator[str]:
     yield f'<section><h2>{_text(app.name)} <span class="badge {app.status}">{app.status}</span></h2>'
     at = f" at {wording.short_revision(app.revision)}" if app.revision else ""
     yield f'<p class="muted">{_text(app.source + at)}</p>'
-    yield f'<p class="notice">{_text(app.error)}</p>' if app.error else f"<p>{wording.tally(app)}</p>"
+    yield f'<p class="notice error">{_text(app.error)}</p>' if app.error else f"<p>{wording.tally(app)}</p>"
     yield from (f'<p class="notice">{_text(notice)}</p>' for notice in wording.notices(app, show_ignored))
     for diff in wording.worth_showing(app, show_ignored):
         yield from _object(diff, show_ignored)
@@ -67,7 +68,8 @@ def _row(row: Row) -> str:
         + "</td>"
         for label, value, style in zip(("Live", "Git"), (row.before, row.after), classes, strict=True)
     ]
-    cells = [f"<td><code>{_text(row.path)}</code></td>", *cells, f"<td>{_text(row.why)}</td>"]
+    path = "<wbr>".join(map(_text, re.split(r"(?=[.[])", row.path)))  # A line may break between steps.
+    cells = [f"<td><code>{path}</code></td>", *cells, f'<td data-label="Why">{_text(row.why)}</td>']
     return f'<tr class="row-{row.kind}">{"".join(cells)}</tr>'
 
 
