@@ -31,7 +31,7 @@ from cede.config.schedules import Interval, Schedule
 from cede.config.settings import Settings
 
 _TICK = 0.5
-_TRIM_EVERY = 5.0
+_TRIM_EVERY = 15.0
 _STALLED_AFTER = 120.0
 
 _log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class Agent:
         self._catalog = Catalog(self._workspace, self._note_news)
         self._news, self._stopping = threading.Event(), False
         self._ticked_at: float | None = None
-        self._trimmed_at = 0.0
+        self._untidy, self._trimmed_at = False, 0.0
         self._sites: dict[Target, Site] = {}
         self._lock = threading.Lock()
         self._listed: dict[str, Listed] = {}  # As last shared out.
@@ -160,8 +160,8 @@ class Agent:
             if not keeper.auto.syncing and windows.holds(keeper.app, now) != keeper.window_holds:
                 self._passes.add(name)
         self._ticked_at = time.monotonic()
-        if self._ticked_at - self._trimmed_at > _TRIM_EVERY and not self._passes.backlog:
-            self._trimmed_at = self._ticked_at
+        if self._untidy and self._ticked_at - self._trimmed_at > _TRIM_EVERY and not self._passes.backlog:
+            self._untidy, self._trimmed_at = False, self._ticked_at
             heap.trim()
 
     def _reload(self) -> None:
@@ -219,6 +219,7 @@ class Agent:
             self._catalog.advance(listed)
         if keeper and not self._stopping:
             keeper.run()
+        self._untidy = True
 
     def _take(self, listed: Listed) -> Keeper | None:
         name = listed.app.name

@@ -17,7 +17,8 @@ def tune() -> None:
 
 
 def trim() -> None:
-    """Return to the system what a large render or listing has left free."""
+    """Return to the system what a large render or listing has left free. Plans have cycles."""
+    gc.collect()
     if glibc := _glibc():
         glibc.malloc_trim(0)
 
