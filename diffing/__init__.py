@@ -1,1 +1,1 @@
-"""The three-way diff, as pure functions."""
+"""The three-way diff, as pure functions. All of it is private."""

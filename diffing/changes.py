@@ -1,7 +1,8 @@
 """The three-way diff of one object: each field that differs, and why."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
@@ -9,37 +10,52 @@ from cede.config.manifest import Manifest
 from cede.config.names import CONTROLLER_MANAGER
 from cede.config.secrets import is_secret
 from cede.diffing import trees
+from cede.diffing.fieldsets import Locator
 from cede.diffing.holders import Holders, names
 from cede.diffing.masking import masked_value
 from cede.diffing.normalising import comparable, covers
-from cede.diffing.ownership import BARE_CONTAINERS, Owner
+from cede.diffing.ownership import BARE_CONTAINERS, Owner, Owners
 from cede.diffing.results import Cause, Change
+from cede.diffing.takeover import is_marker
 from cede.diffing.trees import ABSENT, Keyed, Path
 from cede.diffing.versions import Versions
+
+
+class _Trees(NamedTuple):
+    live: Any
+    result: Any
+    sent: Any
+    git: Any
+    base: Any
 
 
 class Comparison:
     """`sent` is Git with ignored fields and overlays in place, and `result` what applying it gives."""
 
     def __init__(self, versions: Versions, sent: Manifest, result: Manifest) -> None:
-        self._versions = versions
-        self._manifests = versions.live, result, sent, versions.git, versions.base
-        aligned = trees.align(*map(comparable, self._manifests))
-        self._live, self._result, self._sent, self._git, self._base = aligned
-        self._holders = Holders(versions.live, self._live, versions.owners)
+        self._versions, self._applied, self._outcome = versions, sent, result
 
     def changes(self) -> tuple[Change, ...]:
-        found = [self._change(path, *self._cause(path)) for path in differing_paths(self._live, self._result)]
-        found += [self._reordering(path) for path in reordered_lists(self._live, self._result)]
+        if comparable(self._versions.live) == comparable(self._outcome):
+            return ()
+        live, result = self._trees.live, self._trees.result
+        found = [self._change(path, *self._cause(path)) for path in differing_paths(live, result)]
+        found += [self._reordering(path) for path in reordered_lists(live, result)]
         # A webhook that stamps every write would otherwise be drift that no sync can clear.
         return () if all(change.cause == Cause.SERVER for change in found) else tuple(found)
 
-    def additions(self) -> tuple[Change, ...]:
-        """Fields that other parties added, and that a sync leaves alone."""
+    def additions(self, owners: Owners) -> tuple[Change, ...]:
+        """Fields that other parties added, and that a sync leaves alone. `owners` are as it leaves them."""
         added: dict[Path, list[Owner]] = {}
-        for owner in self._versions.owners:
+        in_sent = Locator(self._applied)
+        for owner in owners:
             if not owner.is_ours and owner.manager != CONTROLLER_MANAGER:
-                for _, path in self._holders.paths(owner.paths - BARE_CONTAINERS):
+                fields = frozenset(
+                    x
+                    for x in owner.paths - BARE_CONTAINERS
+                    if not in_sent(x) and not is_marker(x, owner.manager)
+                )
+                for _, path in self._holders.paths(fields) if fields else ():
                     if self._is_addition(path):
                         added.setdefault(path, []).append(owner)
         outermost = (path for path in added if not any(path[:depth] in added for depth in range(len(path))))
@@ -47,14 +63,34 @@ class Comparison:
             self._change(path, Cause.ADDED, names(added[path])) for path in sorted(outermost, key=trees.show)
         )
 
+    @property
+    def _manifests(self) -> tuple[Manifest, ...]:
+        return self._versions.live, self._outcome, self._applied, self._versions.git, self._versions.base
+
+    @cached_property
+    def _trees(self) -> _Trees:
+        """Aligning is most of a diff's cost, and most objects never need it."""
+        return _Trees(*trees.align(*map(comparable, self._manifests)))
+
+    @cached_property
+    def _holders(self) -> Holders:
+        return Holders(self._versions.live, self._trees.live, self._versions.owners)
+
     def _is_addition(self, path: Path) -> bool:
-        stays = trees.get(self._result, path) is not ABSENT and trees.get(self._live, path) not in ({}, [])
+        stays = trees.get(self._trees.result, path) is not ABSENT and trees.get(
+            self._trees.live, path
+        ) not in ({}, [])
         ours = any(owner.is_ours for owner in self._holders.of(path))
-        return stays and not ours and all(trees.get(tree, path) is ABSENT for tree in (self._sent, self._git))
+        return (
+            stays
+            and not ours
+            and all(trees.get(tree, path) is ABSENT for tree in (self._trees.sent, self._trees.git))
+        )
 
     def _cause(self, path: Path) -> tuple[Cause, str]:
         base, git, live, sent = (
-            self._value(tree, path) for tree in (self._base, self._git, self._live, self._sent)
+            self._value(tree, path)
+            for tree in (self._trees.base, self._trees.git, self._trees.live, self._trees.sent)
         )
         holders = self._holders.of(path)
         others = [
@@ -77,7 +113,7 @@ class Comparison:
     def _reordering(self, path: Path) -> Change:
         base, live, wanted = (
             [item.label for item in node] if isinstance(node := trees.get(tree, path), Keyed) else []
-            for tree in (self._base, self._live, self._result)
+            for tree in (self._trees.base, self._trees.live, self._trees.result)
         )
         others = [owner for owner in self._holders.of(path) if not owner.is_ours]
         drifted = bool(others) and _in_common(base, live) != _in_common(live, base)
@@ -89,8 +125,8 @@ class Comparison:
         )
 
     def _change(self, path: Path, cause: Cause, by: str) -> Change:
-        desired = self._git if cause == Cause.ADDED else self._result
-        return change_at(path, cause, by, (self._base, self._live, desired), self._manifests)
+        desired = self._trees.git if cause == Cause.ADDED else self._trees.result
+        return change_at(path, cause, by, (self._trees.base, self._trees.live, desired), self._manifests)
 
     @staticmethod
     def _value(tree: Any, path: Path) -> Any:

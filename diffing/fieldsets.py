@@ -50,16 +50,30 @@ def under(path: tuple[Any, ...], roots: Iterable[tuple[Any, ...]]) -> bool:
     return any(path[: len(root)] == root for root in roots)
 
 
+class Locator:
+    """Finds paths in one tree. Sets of paths share most of their steps, so each is taken only once."""
+
+    def __init__(self, tree: Any) -> None:
+        self._found: dict[FieldPath, tuple[Position, Any] | None] = {(): ((), tree)}
+
+    def __call__(self, path: FieldPath) -> Position | None:
+        found = self._walk(path)
+        return found[0] if found else None
+
+    def _walk(self, path: FieldPath) -> tuple[Position, Any] | None:
+        if path not in self._found:
+            self._found[path] = None
+            if parent := self._walk(path[:-1]):
+                position, node = parent
+                step = _find(node, path[-1])
+                if step is not None and node[step] is not None:
+                    self._found[path] = (*position, step), node[step]
+        return self._found[path]
+
+
 def locate(tree: Any, path: FieldPath) -> Position | None:
     """Where `path` is in `tree`. A null counts as absent."""
-    position: list[str | int] = []
-    for step in path:
-        found = _find(tree, step)
-        if found is None or tree[found] is None:
-            return None
-        position.append(found)
-        tree = tree[found]
-    return tuple(position)
+    return Locator(tree)(path)
 
 
 def value_at(tree: Any, position: Position) -> Any:

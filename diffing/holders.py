@@ -13,7 +13,7 @@ from cede.diffing.trees import Path
 
 class Holders:
     def __init__(self, live: Manifest, keyed_live: Any, owners: Owners) -> None:
-        self._live, self._keyed = live, keyed_live
+        self._locate, self._keyed = fieldsets.Locator(live), keyed_live
         self._at: dict[Path, list[Owner]] = defaultdict(list)
         self._whole: dict[Path, list[Owner]] = defaultdict(list)
         containers = fieldsets.ancestors(paths_of(owners))
@@ -25,7 +25,7 @@ class Holders:
 
     def paths(self, fields: fieldsets.FieldSet) -> Iterator[tuple[FieldPath, Path]]:
         for field in fields:
-            position = fieldsets.locate(self._live, field)
+            position = self._locate(field)
             path = trees.path_at(self._keyed, position) if position else ()
             if path and trees.get(self._keyed, path) is not trees.ABSENT:
                 yield field, path

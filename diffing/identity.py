@@ -46,7 +46,9 @@ class _Match:
 
 def identify(lists: Sequence[list[Any]]) -> list[list[Item]]:
     """A key for each item of each list, equal where two items are the same one."""
-    namings = [naming for naming in _NAMINGS if all(_tells_apart(naming, items) for items in lists)]
+    present = {key for items in lists for item in items if isinstance(item, dict) for key in item}
+    possible = (naming for naming in _NAMINGS if naming[0].partition(".")[0] in present)
+    namings = [naming for naming in possible if all(_tells_apart(naming, items) for items in lists)]
     matches: list[_Match] = []
     for side, items in enumerate(lists):
         names = [next(filter(None, (_name(naming, item) for naming in namings)), None) for item in items]

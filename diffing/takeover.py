@@ -42,28 +42,31 @@ def takeover(
 ) -> Takeover:
     """With `replacing`, what other parties added goes too, but for their finalizers."""
     owners, live = versions.owners, versions.live
-    kept = tuple(spared)
+    if all(owner.is_ours for owner in owners) and not _wedged_defaults(live, sent):
+        return Takeover()
+    kept, in_live, in_sent = tuple(spared), fieldsets.Locator(live), fieldsets.Locator(sent)
+    in_base = fieldsets.Locator(versions.base if versions.base_is_whole else {})
 
     def unwanted(path: FieldPath) -> bool:
-        at = fieldsets.locate(live, path)
-        is_spared = at is not None and any(at[: len(each)] == each[: len(at)] for each in kept)
-        return at is not None and not is_spared and fieldsets.locate(sent, path) is None
+        at = None if in_sent(path) else in_live(path)
+        return at is not None and not any(at[: len(each)] == each[: len(at)] for each in kept)
 
-    def was_in_git(path: FieldPath) -> bool:
-        return versions.base_is_whole and fieldsets.locate(versions.base, path) is not None
-
-    inherited = frozenset().union(*(_inherited(versions, owner) for owner in owners))
-    dropped = {
+    theirs = ownership.paths_of(owner for owner in owners if not owner.is_ours)
+    dropped = _wedged_defaults(live, sent) | {
         path
-        for path in ownership.paths_of(owner for owner in owners if not owner.is_ours)
-        if (was_in_git(path) or (replacing and path[:2] not in _KEPT_BY_A_REPLACE)) and unwanted(path)
+        for path in filter(unwanted, theirs)
+        if (in_base(path) or (replacing and path[:2] not in _KEPT_BY_A_REPLACE)) and not is_marker(path, "")
     }
-    dropped = {path for path in dropped if not _is_marker(path, "")} | _wedged_defaults(live, sent)
-    if not inherited and not dropped:
+    yielded = [_yielded(versions, owner) for owner in owners]
+    if not dropped and not any(yielded):
         return Takeover()
-    taken = inherited | dropped
-    left = tuple(ownership.take(owner, dropped | _inherited(versions, owner)) for owner in owners)
-    rewritten = ownership.grant(left, Owner(SYNC_MANAGER, "Apply", live["apiVersion"], taken))
+    taken = set(dropped)
+    for owner, paths in zip(owners, yielded, strict=True):
+        # An update also owns whatever the server defaulted. Git never said that, so it goes to nobody.
+        defaulted = owner.operation == "Update" and versions.last_applied is not None
+        taken |= {path for path in paths if not defaulted or path == _LAST_APPLIED or in_base(path)}
+    left = tuple(ownership.take(owner, dropped | paths) for owner, paths in zip(owners, yielded, strict=True))
+    rewritten = ownership.grant(left, Owner(SYNC_MANAGER, "Apply", live["apiVersion"], frozenset(taken)))
     # A map or list item stays for as long as someone else has a field in it.
     others = ownership.paths_of(owner for owner in rewritten if not owner.is_ours)
     shared = others | {path for path in fieldsets.ancestors(others) if not path[-1].startswith("k:")}
@@ -71,20 +74,14 @@ def takeover(
     return Takeover(rewritten, frozenset(filter(unwanted, ours - shared)))
 
 
-def _inherited(versions: Versions, owner: Owner) -> FieldSet:
-    """What a tool that applied this object before cede leaves to cede."""
+def _yielded(versions: Versions, owner: Owner) -> FieldSet:
+    """What a tool that applied this object before cede gives up."""
     if not owner.is_deployer or versions.recorded is not None:
         return frozenset()
-    paths = {path for path in owner.paths if not _is_marker(path, owner.manager)}
-    if owner.operation == "Update" and versions.last_applied is not None:
-        # An update also owns whatever the server defaulted, which Git never said.
-        paths = {
-            path for path in paths if path == _LAST_APPLIED or fieldsets.locate(versions.last_applied, path)
-        }
-    return frozenset(paths)
+    return frozenset(path for path in owner.paths if not is_marker(path, owner.manager))
 
 
-def _is_marker(path: FieldPath, manager: str) -> bool:
+def is_marker(path: FieldPath, manager: str) -> bool:
     if len(path) != 3 or path[0] != "f:metadata":
         return False
     name = path[2].removeprefix("f:")

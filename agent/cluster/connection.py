@@ -4,6 +4,7 @@ import base64
 import os
 import tempfile
 import threading
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,7 @@ from cede.config.errors import ClusterError, UnsupportedError
 IN_CLUSTER = "in-cluster"
 _CONNECT_TIMEOUT = 5.0
 _POOL_SIZE = 64
+_TOKEN_REUSE = 5.0
 _POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
@@ -46,6 +48,7 @@ class Connection:
         self._user_agent = user_agent
         self._lock = threading.Lock()
         self._key_pair = ""
+        self._token: tuple[str | None, float] = (None, -1.0)
         self._key_folder: tempfile.TemporaryDirectory[str] | None = None
 
     def send(
@@ -91,12 +94,19 @@ class Connection:
     def _authorised(self, credential: Credential | None) -> tuple[Any, dict[str, str]]:
         with self._lock:
             if credential is None:
-                token = self._configuration.get_api_key_with_prefix("BearerToken")
+                token = self._configured_token()
             else:
                 token = credential.token and f"Bearer {credential.token}"
                 if credential.key_pair not in ("", self._key_pair):
                     self._present(credential.key_pair)
             return self._client, {"Authorization": token} if token else {}
+
+    def _configured_token(self) -> str | None:
+        """Asking the library makes it load the whole configuration again, which costs more than a request."""
+        if time.monotonic() > self._token[1]:
+            token = self._configuration.get_api_key_with_prefix("BearerToken")
+            self._token = token, time.monotonic() + _TOKEN_REUSE
+        return self._token[0]
 
     def _present(self, key_pair: str) -> None:
         """A certificate belongs to a connection, so a new one needs a new pool. TLS reads it from a file."""

@@ -104,8 +104,8 @@ class _Existing:
 
     def plan(self) -> Apply:
         if self._proven_in_sync():
-            additions = Comparison(self.versions, self.sent, self.live).additions() if self.shared else ()
-            return self._step(Action.NONE, additions)
+            owners = self.versions.owners if self.shared else ()
+            return self._step(Action.NONE, Comparison(self.versions, self.sent, self.live).additions(owners))
         options, target = self.wanted.options, self.comparer.target
         taking = takeover(self.versions, self.sent, self.ignored.spared, replacing=options.replace)
         recreatable = options.force and self.wanted.key.kind not in _NEVER_RECREATED
@@ -124,7 +124,8 @@ class _Existing:
             action = Action.REPLACE
         if action == Action.NONE and not prediction.refusal:
             target.verified[self.wanted.key] = self.proof
-        step = self._step(action, comparison.additions(), changes, taking.owners, prediction.result)
+        additions = comparison.additions(taking.owners or self.versions.owners)
+        step = self._step(action, additions, changes, taking.owners, prediction.result)
         if prediction.refusal:
             diff = msgspec.structs.replace(step.diff, approximate=True)
             return replace(step, diff=diff, error=prediction.refusal if step.writes else None)

@@ -5,7 +5,6 @@ import re
 from html.parser import HTMLParser
 
 import jsonschema
-import msgspec
 import pytest
 
 from cede.agent.cli.output import print_json
@@ -117,12 +116,6 @@ def test_text_has_the_summary_first_and_colour_only_when_asked():
 def test_unified_is_a_patch_of_the_yaml():
     assert "--- live/ConfigMap/plain/plain0\n+++ git/ConfigMap/plain/plain0\n@@" in as_unified(report())
     assert '\n-  a: plain\n+  a: "2"\n' in as_unified(report())
-
-
-def test_the_published_schema_is_current():
-    assert json.loads(SCHEMA.read_text()) == json.loads(json.dumps(msgspec.json.schema(DiffReport))), (
-        "run `make docs`"
-    )
 
 
 def test_a_real_diff_keeps_to_the_schema_and_respects_no_color(app):

@@ -199,3 +199,12 @@ def test_a_defaulted_strategy_does_not_wedge_recreate(app):
     live = app.get("Deployment", "web")
     assert (live["spec"]["strategy"], live["metadata"]["uid"]) == ({"type": "Recreate"}, before)
     app.assert_converged()
+
+
+@pytest.mark.parametrize("owner", FIRST_OWNERS)
+def test_what_the_former_tool_leaves_behind_is_not_listed_as_an_addition(app, apply_as, owner):
+    apply_as(owner, deployment(replicas=0))
+    app.commit(deployment(replicas=0))
+    assert app.diff().kept() == {}
+    app.sync()
+    assert app.assert_converged().kept() == {}
