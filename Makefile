@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: bench demo test lint lock
+.PHONY: bench demo docs faults test lint lock
 
 demo: $(READY)
 	$(BIN)/cede demo
@@ -13,6 +13,13 @@ test: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m tests.bench $(BENCH)
+
+# The tests kill cede after a few of its writes. This kills it after every one.
+faults: $(READY)
+	CEDE_TEST_FAULTS=all $(BIN)/python -m pytest -s tests/faults
+
+docs: $(READY)
+	$(BIN)/python -m tests.docs.generate
 
 lint: $(READY)
 	$(BIN)/ruff format --check .

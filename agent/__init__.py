@@ -1,1 +1,1 @@
-"""All of cede's I/O: Git, the cluster, syncs, rollouts and the command line."""
+"""All of cede's I/O: Git, the cluster, syncs, rollouts and the command line. Only `api` is public."""

@@ -1,1 +1,1 @@
-"""The vocabulary: manifests, Applications, ignore rules, Rollouts and errors."""
+"""The vocabulary: manifests, Applications, ignore rules, Rollouts and errors. All of it is private."""

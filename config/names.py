@@ -7,6 +7,7 @@ CONTROLLER_MANAGER = "cede-controller"  # Writes ReplicaSets, a Rollout's status
 
 LOANS_ANNOTATION = "cede.dev/loans"
 REPLICAS_BEFORE_ANNOTATION = "cede.dev/replicas-before"  # On a Deployment that a rollout scaled down.
+SCALED_DOWN_BY = "cede.dev/scaled-down-by"  # Names a rollout. A sync leaves such replicas alone.
 FINALIZER = "cede.dev/hand-back"
 APP_LABEL = "cede.dev/app"
 DEFAULT_STATE_NAMESPACE = "cede-system"

@@ -85,9 +85,10 @@ def _with_canary(spec: Spec, canary: CanaryBlock, routing: Routing, place: Place
 
 
 def _check_canary(canary: CanaryBlock, routing: Routing, place: Place) -> None:
-    if canary.ping_pong is not None:
-        hint = "Routes go back to Git's weights after each rollout. Use stableService and canaryService."
-        raise place.at("pingPong").unsupported("pingPong", hint)
+    if canary.ping_pong is not None and not (
+        routing.routers and routing.stable_service and routing.canary_service
+    ):
+        raise place.at("pingPong").error("needs pingService, pongService and a router")
     if canary.traffic_routing is not None and not routing.routers:
         raise place.at("trafficRouting").error("no router is named", "Name one, or remove trafficRouting.")
     if dig(canary.traffic_routing, "maxTrafficWeight", default=100) != routing.scale:

@@ -36,8 +36,8 @@ def _services(rollout: Manifest) -> tuple[str, str]:
         return _text(blue_green, "activeService"), _text(blue_green, "previewService")
     if ping_pong := dig(strategy, "canary", "pingPong"):
         ping, pong = _text(ping_pong, "pingService"), _text(ping_pong, "pongService")
-        # As in Argo Rollouts, pong is stable until the status says otherwise.
-        return (ping, pong) if dig(rollout, "status", "canary", "stablePingPong") == "ping" else (pong, ping)
+        # Argo Rollouts makes ping stable at the first deploy, and swaps at each promotion. cede never swaps.
+        return (pong, ping) if dig(rollout, "status", "canary", "stablePingPong") == "pong" else (ping, pong)
     return _text(strategy, "canary", "stableService"), _text(strategy, "canary", "canaryService")
 
 

@@ -1,4 +1,4 @@
-"""Overlays for each mesh, as pure functions. None of them changes its input."""
+"""Overlays for each mesh, as pure functions. None of them changes its input. Only `api` is public."""
 
 from cede.routers.discovery import bind, routes_for, selects
 from cede.routers.operations import borrowed, check, check_features, cleared, overlay, read, restore

@@ -15,6 +15,10 @@ def command(no_rollout_crd: bool) -> None:
 
     The API server and the controllers are real. Pods become ready, but no container runs.
     Ctrl-C stops everything and deletes its data.
+
+    \b
+    Example:
+      cede sandbox
     """
     from cede.agent.sandbox.sandbox import Sandbox
 

@@ -30,6 +30,11 @@ def kind_of(reference: Manifest) -> str:
     return str(reference["templates"][0]["templateName"])
 
 
+def shortest_check(canary: Manifest, reference: Manifest) -> float:
+    """Metrics need an interval of traffic to speak of. Gates and other webhooks may pass at once."""
+    return parse_duration(read_canary(canary).analysis.interval) if kind_of(reference) == "rollout" else 0
+
+
 def failed_checks(state: State, *, apart_from: str = "") -> int:
     return sum(_failures(run) for name, run in state.runs.items() if name != apart_from)
 
@@ -45,8 +50,10 @@ class Checks:
     ) -> tuple[Run, float | None]:
         kind, analysis, now = kind_of(reference), read_canary(rollout).analysis, self._clock()
         interval = parse_duration(analysis.interval)
-        if state is None:  # Metrics need an interval of traffic to speak of.
-            return Run(FORMAT, secrets.token_hex(8), now, retry_at=now + interval * (kind == "rollout")), 0.0
+        if state is None:
+            return Run(
+                FORMAT, secrets.token_hex(8), now, retry_at=now + shortest_check(rollout, reference)
+            ), 0.0
         if state.retry_at > now:
             return state, state.retry_at - now
         failures = _failures(state)

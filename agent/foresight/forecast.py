@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from cede import routers
+from cede.agent.flagger.checks import shortest_check
 from cede.agent.foresight.outset import Outset
 from cede.agent.foresight.results import Effect, Lane, RolloutForecast, Stage
 from cede.agent.rollout.goals import managed_names
@@ -16,6 +17,7 @@ from cede.agent.rollout.view import describe_step
 from cede.config.analysis import check_analysis
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey, dig
+from cede.config.names import CANARY_KIND
 from cede.config.rollout_pods import Lookup
 from cede.config.traffic import Traffic
 
@@ -113,6 +115,8 @@ class _Player:
                 world.now += self._duration(reference)
 
     def _duration(self, reference: Manifest) -> float:
+        if ObjectKey.of(self._outset.owner).group_kind == CANARY_KIND:
+            return shortest_check(self._outset.owner, reference)
         with suppress(ConfigError):
             metrics = check_analysis(self._outset.owner, reference, self._lookup).metrics
             rounds = [(each, each.successes_needed or each.count or 1) for each in metrics]

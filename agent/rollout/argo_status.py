@@ -96,6 +96,7 @@ def _canary(rollout: Manifest, report: Report) -> Manifest:
         pin = _pin(report, side)
         return _without_nulls({"weight": share, "serviceName": service or None, "podTemplateHash": pin})
 
+    ping_pong = dig(rollout, "spec", "strategy", "canary", "pingPong")
     weights = {
         "canary": destination("canary", routing.canary_service, weight),
         "stable": destination("stable", routing.stable_service, report.spec.scale - weight),
@@ -103,6 +104,9 @@ def _canary(rollout: Manifest, report: Report) -> Manifest:
     return _without_nulls(
         {
             "weights": weights if report.mesh.weights else None,
+            "stablePingPong": dig(rollout, "status", "canary", "stablePingPong", default="ping")
+            if ping_pong
+            else None,
             "currentStepAnalysisRunStatus": _run(report, report.state.index),
             "currentBackgroundAnalysisRunStatus": _run(report, None),
         }

@@ -39,6 +39,11 @@ def check_rollout(manifest: Manifest, lookup: Lookup) -> list[str]:
     warnings = check_carriers(spec, carriers, lookup)
     if all(route.key.name for route in bound):
         routers.check_features(bound, spec.traffics())
+    if dig(manifest, "spec", "strategy", "canary", "pingPong"):
+        stable = routing_of(manifest).stable_service
+        warnings.append(
+            f"{ObjectKey.of(manifest)}: pingPong's Services do not swap roles; {stable} stays the stable one"
+        )
     return warnings
 
 

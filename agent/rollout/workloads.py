@@ -2,9 +2,7 @@
 
 from cede.agent.cluster.client import Cluster
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
-from cede.config.names import REPLICAS_BEFORE_ANNOTATION
-
-SCALED_DOWN_BY = "cede.dev/scaled-down-by"  # The rollout's name. A sync leaves such replicas alone.
+from cede.config.names import REPLICAS_BEFORE_ANNOTATION, SCALED_DOWN_BY
 
 
 def replicas_of(deployment: Manifest | None) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from cede.agent.flagger.expanding import expand_canaries
 from cede.agent.sources.renderer import Rendering
 from cede.agent.sync.desired import Desired, Scope, Wanted, desired_state
 from cede.agent.sync.diffs import unknown
@@ -16,6 +17,7 @@ from cede.agent.sync.workspace import Workspace
 from cede.config.application import Application
 from cede.config.errors import CedeError, MissingPathError
 from cede.config.manifest import ObjectKey
+from cede.config.names import CANARY_KIND
 from cede.diffing.changes import edits_between
 from cede.diffing.ignoring import ignore
 from cede.diffing.masking import masked_pair
@@ -106,10 +108,14 @@ def _revisions(
         old = workspace.renderer.render(app, revision=against, fetched_after=since)
     except MissingPathError:  # The app is new.
         old = Rendering(workspace.renderer.resolve(app, revision=against, fetched_after=since), ())
+    states = [desired_state(app, each.documents, scope) for each in (old, new)]
+    for desired in states:
+        if desired.of_kind(CANARY_KIND):
+            expand_canaries(desired, lambda key: None, lambda canary: workspace.settings.rollouts != "follow")
     return Revisions(
         app,
-        desired_state(app, old.documents, scope),
-        desired_state(app, new.documents, scope),
+        states[0],
+        states[1],
         old.revision,
         new,
     )

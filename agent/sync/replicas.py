@@ -8,11 +8,10 @@ from cede.agent.sync.desired import Desired
 from cede.agent.sync.live import LiveObjects
 from cede.config.canary_names import CanaryNames
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
-from cede.config.names import CANARY_KIND
+from cede.config.names import CANARY_KIND, SCALED_DOWN_BY
 from cede.diffing.fieldsets import field_path
 from cede.diffing.versions import Versions
 
-SCALED_DOWN_BY = "cede.dev/scaled-down-by"
 _REPLICAS = field_path("spec", "replicas")
 _AUTOSCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
 

@@ -60,7 +60,6 @@ INVALID = {
 UNSUPPORTED = {
     "experiment steps": rollout({"experiment": {"templates": []}}),
     "plugin steps": rollout({"plugin": {"name": "x"}}),
-    "pingPong": routed(pingPong={"pingService": "a", "pongService": "b"}),
     "StatefulSet": rollout(spec={"workloadRef": REFERENCE | {"kind": "StatefulSet"}}),
     "alb": rollout(stableService="a", canaryService="b", trafficRouting={"alb": {"ingress": "x"}}),
 }

@@ -63,11 +63,11 @@ def test_following_passes_over_routers_that_cede_lacks():
     ("strategy", "status", "services"),
     [
         ({"blueGreen": {"activeService": "a", "previewService": "b"}}, {}, ("a", "b")),
-        ({"canary": {"pingPong": {"pingService": "a", "pongService": "b"}}}, {}, ("b", "a")),
+        ({"canary": {"pingPong": {"pingService": "a", "pongService": "b"}}}, {}, ("a", "b")),
         (
             {"canary": {"pingPong": {"pingService": "a", "pongService": "b"}}},
-            {"stablePingPong": "ping"},
-            ("a", "b"),
+            {"stablePingPong": "pong"},
+            ("b", "a"),
         ),
         ({"canary": {"stableService": 7, "trafficRouting": []}}, {}, ("", "")),
     ],

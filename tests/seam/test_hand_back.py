@@ -262,3 +262,18 @@ def test_a_route_renamed_under_a_canary_is_refused_until_its_rollout_agrees(app,
     assert weights(app) == [70, 30]
     app.rollout("promote")
     assert_route_is_gits(app, route)
+
+
+def test_ping_pong_services_keep_their_roles_so_that_the_route_goes_back_to_git(app, promises):
+    rollout, route, services = shop(weight(30))
+    canary = rollout["spec"]["strategy"]["canary"]
+    canary["pingPong"] = {
+        "pingService": canary.pop("stableService"),
+        "pongService": canary.pop("canaryService"),
+    }
+    promises.pair("web-stable", "web-canary")
+    assert "web-stable stays the stable one" in app.deploy(rollout, route, *services, flags=["--wait"]).stderr
+    app.deploy(with_image(rollout, "app:2"), flags=["--wait"])
+    assert promises.percentages("VirtualService", "web")[:2] == [0, 30]
+    assert_route_is_gits(app, route)
+    assert app.get("Rollout", "web")["status"]["canary"]["stablePingPong"] == "ping"
