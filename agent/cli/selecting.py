@@ -1,6 +1,5 @@
 """From a command's flags to its apps."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,8 +15,6 @@ from cede.agent.sync.target import Target
 from cede.agent.sync.workspace import Workspace
 from cede.config.errors import ConfigError
 from cede.config.settings import Settings
-
-_COLLECT_EVERY = 200_000  # Manifests have no cycles, and the collector would scan them again and again.
 
 
 def app_set(selection: Selection) -> AppSet:
@@ -47,13 +44,8 @@ def open_fleet(selection: Selection, settings: Settings, *, local: Path | None =
     apps = app_set(selection)
     for warning in apps.warnings:
         tell(f"warning: {warning}")
-    thresholds = gc.get_threshold()
-    gc.set_threshold(_COLLECT_EVERY)
-    try:
-        with Workspace(settings, apps.argocd) as workspace:
-            yield Fleet(workspace, apps.apps, local=local, projects=apps.projects)
-    finally:
-        gc.set_threshold(*thresholds)
+    with Workspace(settings, apps.argocd) as workspace:
+        yield Fleet(workspace, apps.apps, local=local, projects=apps.projects)
 
 
 @contextmanager

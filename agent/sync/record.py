@@ -31,10 +31,6 @@ class Entry(Stored, frozen=True):
         manifest: Manifest | None = msgspec.json.decode(self.manifest)
         return manifest
 
-    def intended(self) -> Manifest | None:
-        manifest: Manifest | None = msgspec.json.decode(self.intent)
-        return manifest
-
     @property
     def pending(self) -> bool:
         return self.intent != _NOTHING
