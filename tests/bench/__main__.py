@@ -1,6 +1,7 @@
 """Prints the table of docs/performance.md."""
 
 import argparse
+import compileall
 import os
 import tempfile
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from cede.agent.sandbox.sandbox import Sandbox
 from tests.bench import agent, commands
 from tests.bench.rig import Rig
+from tests.support.shared import ROOT
 
 PARTS = ("commands", "scale", "apps", "canaries")
 
@@ -25,6 +27,8 @@ def main():
     parser.add_argument("--objects", type=int, default=1000)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
+    for package in ("agent", "config", "diffing", "routers"):
+        compileall.compile_dir(ROOT / package, quiet=1)  # As pip does when it installs a wheel.
     print(f"{os.cpu_count()} cores, medians of {options.repeats}\n")
     print("| Work | Measured | Target | Met |\n|---|---|---|---|")
     if {"commands", "scale"} & set(options.only):
