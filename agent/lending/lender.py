@@ -152,6 +152,14 @@ class Lender:
             return Holding(borrower, route, None, None, ours=False)
         ours = ownership.applied_by_cede(live)
         loan = loans_of(live).get(borrower.uid)
+        if (
+            ours
+            and loan is not None
+            and loan.route != route
+            and not _can_carry(route, live, loan)
+            and _can_carry(loan.route, live, loan)
+        ):
+            route = loan.route  # A sync has renamed the route, and is about to tell the Rollout.
         if loan is not None and (ours or not _rewritten(loan, live)):
             return Holding(borrower, route, live, routers.restore(loan.route, live, loan.resting), ours)
         synced = self._synced_leaves(route, live) if ours and route.role == "split" else None
@@ -169,6 +177,14 @@ class Lender:
             if synced := entry and entry.synced():
                 return routers.borrowed(route, synced)
         return None
+
+
+def _can_carry(route: Route, live: Manifest, loan: Loan) -> bool:
+    try:
+        routers.overlay(route, routers.restore(loan.route, live, loan.resting), loan.traffic)
+    except RouteError:
+        return False
+    return True
 
 
 def _rewritten(loan: Loan, live: Manifest) -> bool:

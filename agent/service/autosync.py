@@ -153,6 +153,8 @@ def _is_drift(step: Apply, record: Record) -> bool:
     entry = record.entries.get(step.key)
     if entry is None:
         return not step.wanted.tracked and step.live is not None
+    if step.edited_in_git:  # The record alone cannot tell, where only a Secret's values have changed.
+        return False
     return not (entry.pending or entry.retired) and entry.manifest == encoded(step.wanted.manifest)
 
 

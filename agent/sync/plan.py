@@ -13,7 +13,7 @@ from cede.agent.sync.workspace import Prepared
 from cede.config.application import Application
 from cede.config.manifest import dig, digest
 from cede.diffing.masking import storable
-from cede.diffing.results import Action, AppDiff, Cause, RuleUse, Status, status_of
+from cede.diffing.results import Action, AppDiff, RuleUse, Status, status_of
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Plan:
         if step.diff.action == Action.CREATE:
             entry = self.record.entries.get(step.key)
             return entry is None or step.entry is None or entry.manifest != step.entry.manifest
-        return any(change.cause in (Cause.GIT, Cause.BOTH) for change in step.diff.changes)
+        return step.edited_in_git
 
 
 def hooks_digest(desired: Desired) -> str:

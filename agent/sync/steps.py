@@ -8,7 +8,7 @@ from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey
 from cede.diffing.fieldsets import FieldPath
 from cede.diffing.ownership import Owners
-from cede.diffing.results import Action, ObjectDiff
+from cede.diffing.results import Action, Cause, ObjectDiff
 from cede.diffing.rules import Matches
 
 
@@ -32,6 +32,10 @@ class Apply:
     @property
     def key(self) -> ObjectKey:
         return self.wanted.key
+
+    @property
+    def edited_in_git(self) -> bool:
+        return any(change.cause in (Cause.GIT, Cause.BOTH) for change in self.diff.changes)
 
     @property
     def writes(self) -> bool:

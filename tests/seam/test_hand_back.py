@@ -3,8 +3,9 @@
 import pytest
 
 from cede.config.names import HASH_LABEL, LOANS_ANNOTATION
-from tests.support.apps import container, edited, managers
+from tests.support.apps import annotated, container, edited, managers
 from tests.support.rollouts import (
+    deployment,
     destination,
     destination_rule,
     host_level,
@@ -258,7 +259,9 @@ def test_a_route_renamed_under_a_canary_is_refused_until_its_rollout_agrees(app,
     app.commit(route)
     assert "there is no route 'primary'" in app.sync(expect=1).stdout
     rollout["spec"]["strategy"]["canary"]["trafficRouting"]["istio"]["virtualService"]["routes"] = ["main"]
-    app.deploy(rollout, flags=["--wait"])
+    # A wave apart, so that the rollout is driven while it still names the old route.
+    with promises.traffic_held():
+        app.deploy(deployment("slow", replicas=1), annotated(rollout, {"sync-wave": "1"}), flags=["--wait"])
     assert weights(app) == [70, 30]
     app.rollout("promote")
     assert_route_is_gits(app, route)

@@ -5,7 +5,7 @@ import threading
 import yaml
 
 from tests.service.steps import automate, holders, level, tamper
-from tests.support.apps import annotated, config_map
+from tests.support.apps import annotated, config_map, secret
 from tests.support.remotes import GitServer
 from tests.support.workloads import job
 
@@ -225,3 +225,13 @@ def test_a_sync_that_waits_for_a_wave_gives_way_to_a_manual_sync_and_to_a_new_co
         agent.push(app.repo.url)
         agent.logged("there is a newer commit")
         agent.until(lambda: level(app) == "4")
+
+
+def test_a_new_secret_value_in_git_is_a_commit_and_not_drift(app, start):
+    automate(app)
+    app.deploy(secret(token="a"))
+    with start("-f", app.file) as agent:
+        agent.until_status()
+        app.commit(secret(token="b"))
+        agent.push(app.repo.url)
+        agent.until(lambda: app.get("Secret", "login")["data"] == {"token": "Yg=="})
