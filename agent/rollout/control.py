@@ -36,7 +36,14 @@ def require(cluster: Cluster, key: ObjectKey) -> Manifest:
 
 
 def promote(cluster: Cluster, key: ObjectKey, *, full: bool = False) -> str:
-    return _send(cluster, key, _promote_fully if full else _promote)
+    steps_seen = set()
+
+    def one_step(rollout: Manifest) -> _Request:
+        # A conflict may come from our own write, whose answer was lost. Asking again would skip a step.
+        steps_seen.add(dig(rollout, "status", "currentStepIndex"))
+        return _promote(rollout) if len(steps_seen) == 1 else _Request("has moved on from that step")
+
+    return _send(cluster, key, _promote_fully if full else one_step)
 
 
 def abort(cluster: Cluster, key: ObjectKey) -> str:

@@ -36,6 +36,7 @@ class Lease:
         self.wanted = False
         self._cluster, self._clock = cluster, clock
         self._stored: Manifest | None = None
+        self._left_free: Manifest | None = None
         self._renewed_at: float | None = None
         self._sighting: tuple[object, float] = (None, 0.0)
         self._lock = threading.Lock()
@@ -54,13 +55,14 @@ class Lease:
     def try_acquire(self, *, ask: bool = False) -> bool:
         """With `ask`, a holder is told that someone is waiting."""
         with self._lock, suppress(Conflict):
+            left_free, self._left_free = self._left_free, None
+            if left_free:
+                with suppress(Conflict, NotFound):  # Someone has touched it since.
+                    return self._take(left_free)
             stored = self._cluster.get(self.key)
             self.holder = dig(stored, "spec", "holderIdentity", default="")
             if stored is None or self._is_free(stored, ask):
-                self._write(stored, self.identity, first=True)
-                self._released = threading.Event()
-                threading.Thread(target=self._keep, args=[self._released], name="lease", daemon=True).start()
-                return True
+                return self._take(stored)
             if ask and WANTED_BY not in annotations(stored):
                 self._cluster.patch(self.key, {"metadata": {"annotations": {WANTED_BY: self.identity}}})
         return False
@@ -92,11 +94,22 @@ class Lease:
                 self._renewed_at = None
                 self._rewrite("")
 
+    def succeed(self, earlier: "Lease") -> None:
+        """If `earlier` left the Lease free, the first try needs no read: its write is guarded."""
+        if not (earlier.wanted or dig(earlier._stored, "spec", "holderIdentity")):
+            self._left_free = earlier._stored
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+    def _take(self, stored: Manifest | None) -> bool:
+        self._write(stored, self.identity, first=True)
+        self._released = threading.Event()
+        threading.Thread(target=self._keep, args=[self._released], name="lease", daemon=True).start()
+        return True
 
     def _keep(self, released: threading.Event) -> None:
         while not released.wait(_RENEW_EVERY):
@@ -126,7 +139,14 @@ class Lease:
                 "annotations": {k: v for k, v in annotations(stored).items() if k != WANTED_BY},
             }
         lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
-        self._stored = self._cluster.update(lease) if stored else self._cluster.create(lease)
+        try:
+            self._stored = self._cluster.update(lease) if stored else self._cluster.create(lease)
+        except Conflict:
+            # A retry of a write whose answer was lost conflicts with itself.
+            landed = self._cluster.get(self.key)
+            if dig(landed, "spec") != spec:
+                raise
+            self._stored = landed
         self._renewed_at = now if holder else None
         self.wanted = WANTED_BY in annotations(self._stored)
 
