@@ -23,6 +23,7 @@ from cede.config.canary_names import CanaryNames
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, api_version
 from cede.config.names import CANARY_KIND, DRIVEN_KINDS
+from cede.diffing.ownership import applied_by_cede
 from cede.diffing.results import Action, ObjectDiff
 
 # A change to one of these may be what lets another object through.
@@ -77,6 +78,7 @@ class _Planner:
         removals = Pruner(self.prepared, self.record, self.fleet, self.choices).plan(self.found)
         self.warnings += [*rule_warnings, *(warning for step in steps for warning in step.warnings)]
         self.warnings += foreign_claims(step.live for step in steps if step.live and step.wanted.tracked)
+        self._note_lost_record(steps)
         warnings = tuple(dict.fromkeys(self.warnings))
         return Plan(
             self.prepared,
@@ -101,6 +103,16 @@ class _Planner:
                 f"the record cannot be read, so objects that left Git are not shown: {error.what}"
             )
             return Record(Summary(self.prepared.app.name))
+
+    def _note_lost_record(self, steps: list[Apply]) -> None:
+        if self.record.resource_version or self.approximate:
+            return
+        unclaimed = (step for step in steps if step.wanted.tracked and not (step.error or step.taken_from))
+        if any(step.live and applied_by_cede(step.live) for step in unclaimed):
+            self.warnings.append(
+                f"this app has no record in {self.target.records.namespace}, though cede has applied its "
+                "objects before. A sync adopts what is in Git; what left Git earlier will not be pruned"
+            )
 
     def _read(self) -> Found:
         objects, known = self.desired.objects, self.known
