@@ -25,6 +25,7 @@ COMMANDS = {
     "resume": ("resume", "Let agents sync a suspended app again."),
     "rollout": ("rollout", "Look at a rollout, or promote or abort it."),
     "doctor": ("doctor", "Find what rollouts have left behind in routes, and hand it back."),
+    "manifests": ("manifests", "Print the objects that run the agent in a cluster."),
     "sandbox": ("sandbox", "Start a throwaway control plane on loopback."),
     "demo": ("demo", "Watch a canary and its hand-back in a sandbox."),
 }

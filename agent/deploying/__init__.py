@@ -1,0 +1,1 @@
+"""The objects that run cede in a cluster."""
