@@ -20,7 +20,7 @@ from cede.agent.rollout.scene import Mesh, Observed
 from cede.agent.rollout.state import State, stored_state
 from cede.agent.rollout.survey import Survey
 from cede.config.errors import CedeError, RouteError
-from cede.config.manifest import Manifest, ObjectKey, dig, uid
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
 from cede.config.names import CANARY_KIND, FINALIZER
 
 _MOST_ROUNDS = 20
@@ -131,7 +131,24 @@ class Visit:
                 metadata["managedFields"] = [each for each in present["managedFields"] if each not in rivals]
         if metadata or patch:
             guard = {"uid": uid(self._owner), "resourceVersion": present["resourceVersion"]}
-            self._owner = self._cluster.patch(self._key, patch | {"metadata": metadata | guard})
+            try:
+                self._owner = self._cluster.patch(self._key, patch | {"metadata": metadata | guard})
+            except Conflict:
+                if (landed := self._landed(metadata)) is None:
+                    raise
+                self._owner = landed
+
+    def _landed(self, metadata: Manifest) -> Manifest | None:
+        """The rollout, if the conflict was with this very write and no request has come in meanwhile.
+
+        Starting over would note new times, and if answers keep being lost the status would never follow.
+        """
+        live, notes = self._cluster.get(self._key), metadata.get("annotations", {})
+        if live is None or "deletionTimestamp" in live["metadata"] or uid(live) != uid(self._owner):
+            return None
+        expected = {name: text for name, text in (annotations(self._owner) | notes).items() if text}
+        same = all(live.get(part) == self._owner.get(part) for part in ("spec", "status"))
+        return live if same and notes and annotations(live) == expected else None
 
     def _converge(self, decision: Decision, mesh: Mesh) -> bool:
         found, state = self._found, decision.state
