@@ -6,6 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from cede.agent.apps import AppSet
+from cede.config.errors import ConfigError
+from cede.config.manifest import ObjectKey
+from cede.config.reading import read_manifests
 from cede.config.schedules import own_schedule
 from cede.config.windows import parse_windows
 
@@ -23,7 +26,12 @@ class Configuration:
         if self._seen == self._loaded or self._seen != before:  # Half a file may well parse.
             return False
         self._loaded = self._seen
-        self.apps = self._checked()
+        apps = self._checked()
+        names = {app.name for app in apps.apps}
+        for app in self.apps.apps:
+            if app.name not in names and Path(app.origin.file) in self._seen:
+                _require_whole(Path(app.origin.file), app.name)
+        self.apps = apps
         return True
 
     def _checked(self) -> AppSet:
@@ -49,3 +57,13 @@ class Configuration:
             for folder, subfolders, names in os.walk(path):
                 subfolders[:] = [name for name in subfolders if not name.startswith(".")]
                 yield from (Path(folder, name) for name in names if name.endswith((".yaml", ".yml", ".json")))
+
+
+def _require_whole(file: Path, app: str) -> None:
+    """In a folder, what is no manifest is skipped. Where an Application was, it is a file cut short."""
+    with suppress(ConfigError, OSError):
+        documents = read_manifests(file.read_bytes(), str(file)).documents
+        if documents and all(ObjectKey.of(each.manifest).name for each in documents):
+            return
+    what = f"it held the Application {app}, and is now empty or cut short"
+    raise ConfigError(what, where=file, hint="Mend it. To remove the app, delete the file.")
