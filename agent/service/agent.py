@@ -1,4 +1,4 @@
-"""`cede run`: decides which apps and rollouts this replica attends to, and feeds their queues."""
+"""`cede run`: puts the agent's parts together, and runs the loop that feeds their queues."""
 
 import logging
 import threading
@@ -7,25 +7,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cede.agent.service import heap
-from cede.agent.service.catalog import Catalog, Listed
+from cede.agent.service.catalog import Catalog
 from cede.agent.service.configuration import Configuration
 from cede.agent.service.holds import Windows
-from cede.agent.service.keeper import Keeper
 from cede.agent.service.logs import explain
 from cede.agent.service.members import Members
 from cede.agent.service.metrics import Metrics, StateCollector
 from cede.agent.service.notifications import KINDS_BY_REASON, Notice, Notifier
+from cede.agent.service.placement import Placement
 from cede.agent.service.polling import Poller
-from cede.agent.service.reports import AppReport, Findings, RolloutReport
+from cede.agent.service.reports import AppReport, RolloutReport
 from cede.agent.service.rollouts import Attendant
 from cede.agent.service.roster import Roster
 from cede.agent.service.services import Services
 from cede.agent.service.site import Site
 from cede.agent.service.workqueue import WorkQueue
-from cede.agent.sync.status import AppStatus
 from cede.agent.sync.target import Target
 from cede.agent.sync.workspace import Workspace
-from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.schedules import Interval, Schedule
 from cede.config.settings import Settings
@@ -58,10 +56,6 @@ class Agent:
         self._untidy, self._trimmed_at = False, 0.0
         self._sites: dict[Target, Site] = {}
         self._lock = threading.Lock()
-        self._listed: dict[str, Listed] = {}  # As last shared out.
-        self._owners: dict[str, str] = {}
-        self._keepers: dict[str, Keeper] = {}
-        self._unplaced: dict[str, Findings] = {}  # Apps whose destination cannot be found.
         self._roster = Roster(settings.concurrency)
         self._home = self._site(self._workspace.target())
         self.members = Members(self._home, self._note_news)
@@ -76,6 +70,9 @@ class Agent:
             self._passes.add,
             lambda name: self._poller.ask([name], 0.05),
             Windows(),
+        )
+        self._placement = Placement(
+            self._services, self.members, self._roster, lambda app: self._site(self._workspace.target(app))
         )
         self.metrics.registry.register(StateCollector(self))
 
@@ -116,21 +113,21 @@ class Agent:
 
     def apps(self) -> list[AppReport]:
         """From memory. Any thread may call this and the methods that follow."""
-        return [report for name in sorted(self._listed) if (report := self.app(name))]
+        return [report for name in sorted(self._placement.listed) if (report := self.app(name))]
 
     def app(self, name: str) -> AppReport | None:
-        if (listed := self._listed.get(name)) is None:
+        if (listed := self._placement.listed.get(name)) is None:
             return None
-        keeper = self._keepers.get(name)
+        keeper = self._placement.keepers.get(name)
         return AppReport(
             name=name,
             project=listed.app.project,
             automated=listed.app.automated is not None,
             schedule=self._poller.schedule(name),
             next_run=self._poller.next_run(name),
-            replica=self._owners.get(name, ""),
+            replica=self._placement.owners.get(name, ""),
             syncing=keeper is not None and keeper.auto.syncing,
-            findings=keeper.findings if keeper else self._unplaced.get(name),
+            findings=self._placement.findings(name),
             rollouts=self._roster.keys_of(name),
         )
 
@@ -148,15 +145,15 @@ class Agent:
     def _tick(self) -> None:
         self._news.clear()
         self._reload()
-        if self.members.review() | (self._listed is not self._catalog.apps):
+        if self.members.review() | (self._placement.listed is not self._catalog.apps):
             self._share_out()
-        self._poller.ask(self.members.relayed(self._listed))
+        self._poller.ask(self.members.relayed(self._placement.listed))
         self._adopt_strays()
         for site in self.sites():
             for tenure in site.held_tenures():
                 tenure.review()
         now, windows = time.time(), self._services.windows
-        for name, keeper in list(self._keepers.items()):
+        for name, keeper in list(self._placement.keepers.items()):
             if not keeper.auto.syncing and windows.holds(keeper.app, now) != keeper.window_holds:
                 self._passes.add(name)
         self._ticked_at = time.monotonic()
@@ -184,69 +181,26 @@ class Agent:
             _log.warning("%s", warning)
 
     def _share_out(self) -> None:
-        before, listed = self._listed, self._catalog.apps
         self._services.windows = Windows(self._catalog.projects)
-        self.members.announce(listed)
-        owners, self._owners = self._owners, {name: self.members.owner(name) for name in listed}
-        self._listed = listed
-        new = [name for name, each in listed.items() if before.get(name) is not each]
-        moved = [name for name in listed if owners.get(name) != self._owners[name]]
-        for name in {*new, *moved, *(before.keys() - listed.keys())}:
-            self._passes.add(name)
-        for name, keeper in list(self._keepers.items()):
-            if not self._keeps(keeper.listed):
-                keeper.close()  # Now, for it may be waiting in a sync.
-                self._passes.add(name)
+        new = self._placement.share_out()
         self._poller.reschedule()
         self._poller.ask(new)
 
-    def _keeps(self, listed: Listed) -> bool:
-        name = listed.app.name
-        return self._listed.get(name) is listed and self._owners.get(name) == self.members.identity
-
     def _pass(self, name: str) -> None:
-        listed, keeper = self._listed.get(name), self._keepers.get(name)
-        if keeper and (keeper.closed or not self._keeps(keeper.listed)):
-            self._keepers.pop(name).close()
-            keeper = None
-        if listed and self._keeps(listed):
-            keeper = keeper or self._take(listed)
-        else:
-            self._unplaced.pop(name, None)
-            self.metrics.remove_app(name)
-            self._roster.assign(name, None)
-        if listed:
-            self._catalog.advance(listed)
-        if keeper and not self._stopping:
-            keeper.run()
+        self._placement.run(name)
         self._untidy = True
-
-    def _take(self, listed: Listed) -> Keeper | None:
-        name = listed.app.name
-        try:
-            site = self._site(self._workspace.target(listed.app))
-        except CedeError as error:
-            if name not in self._unplaced:
-                _log.error("%s", error, extra={"app": name})
-            self._unplaced[name] = Findings(status=AppStatus(name=name, error=str(error)))
-            return None
-        self._unplaced.pop(name, None)
-        self.metrics.add_app(name)
-        self._roster.assign(name, site)
-        keeper = self._keepers[name] = Keeper(listed, site, self._services)
-        return keeper
 
     def _adopt_strays(self) -> None:
         """While an app cannot be read, the apps that it defines are unknown. Their rollouts must go on."""
-        unread = any(each.current is None and each.error for each in self._listed.values())
+        unread = any(each.current is None and each.error for each in self._placement.listed.values())
         strays: dict[str, Site] = {}
         for site in self.sites() if unread else ():
-            names = (name for name in site.recorded_apps() if name not in self._listed)
+            names = (name for name in site.recorded_apps() if name not in self._placement.listed)
             strays |= {name: site for name in names if not self.members.is_claimed(name)}
         self._roster.assign_strays(strays)
 
     def _looked(self, name: str, news: bool) -> None:
-        keeper = self._keepers.get(name)
+        keeper = self._placement.keepers.get(name)
         if news or (keeper and keeper.auto.awaits_look):
             self._passes.add(name)
         if keeper and (blind := keeper.site.watches.blind_spots()):
@@ -260,7 +214,7 @@ class Agent:
 
     def _record_changed(self, name: str) -> None:
         self._roster.refresh(name)
-        if name in self._keepers:
+        if name in self._placement.keepers:
             self._passes.add(name)
 
     def _event_recorded(self, event: Manifest) -> None:
@@ -279,8 +233,7 @@ class Agent:
         self._poller.close()
         for queue in self.queues:
             queue.close()
-        for keeper in list(self._keepers.values()):
-            keeper.close()
+        self._placement.close()
         self._workspace.renderer.close()
         drained = all(queue.drain(deadline) for queue in self.queues)
         for site in self.sites():
