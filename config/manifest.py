@@ -50,6 +50,11 @@ class Document:
     origin: Origin
 
 
+def same_manifest(one: Manifest, other: Manifest) -> bool:
+    """`==` alone takes `true`, `1` and `1.0` for the same."""
+    return one is other or (one == other and msgspec.json.encode(one) == msgspec.json.encode(other))
+
+
 def dig(tree: Any, *keys: str, default: Any = None) -> Any:
     """The value under `keys`, or `default` where it is null or the way there is missing."""
     for key in keys:

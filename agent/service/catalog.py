@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from cede.agent.sources.renderer import Commit
 from cede.agent.sync.fleet import Fleet, child_apps, repositories_of
-from cede.agent.sync.workspace import Prepared, Workspace
+from cede.agent.sync.workspace import LastRender, Prepared, Workspace
 from cede.config.application import Application
 from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Document, ObjectKey
@@ -35,6 +35,7 @@ class Listed:
     current: Prepared | None = None  # What syncs work from. A commit that does not render leaves it.
     as_of: float = 0.0  # When `current` was last known to be Git's newest.
     error: str = ""
+    last: LastRender = field(default_factory=LastRender)
     rendering: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -100,13 +101,14 @@ class Catalog:
 
     def _prepare(self, listed: Listed) -> Prepared | CedeError:
         try:
-            prepared = self.workspace.prepare(listed.app, fetched_after=0)
+            prepared = self.workspace.prepare(listed.app, fetched_after=0, last=listed.last)
         except CedeError as error:
             return error.with_traceback(None)
         if listed.current:
-            # Keeping the old copy of what has not changed frees the new, and lets identity tell what has.
+            # Identity is what tells a plan that an object has not changed, generated ones included.
             objects, before = prepared.desired.objects, listed.current.desired.objects
-            objects |= {key: old for key, old in before.items() if objects.get(key) == old}
+            new = ((key, each) for key, each in objects.items() if before.get(key, each) is not each)
+            objects |= {key: before[key] for key, each in new if each.is_like(before[key])}
         prepared = replace(prepared, rendering=replace(prepared.rendering, documents=()))
         with self._lock:
             if self.apps.get(listed.app.name) is listed:

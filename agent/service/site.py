@@ -79,6 +79,10 @@ class _WatchedRecords(RecordStore):
             return super().load(app)
         return record
 
+    def save(self, record: Record, *, interim: bool = False) -> Record:
+        self._opened[record.app] = saved = super().save(record, interim=interim)
+        return saved
+
     def forget(self, app: str) -> None:
         self._opened.pop(app, None)
 

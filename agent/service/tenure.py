@@ -71,4 +71,6 @@ class Tenure:
     def _release(self) -> None:
         if self._lease:
             self._lease.release()
-        self._lease, self._acquired = None, False
+            released, self._lease = self._lease, self._target.lease(self._app)
+            self._lease.succeed(released)
+        self._acquired = False

@@ -1,10 +1,9 @@
 """A folder of plain manifests."""
 
-import posixpath
 from collections.abc import Iterator
 
 from cede.agent.sources.objects import object_id
-from cede.agent.sources.parsed import ParsedFile, ParsedFolder
+from cede.agent.sources.parsed import FolderCache, ParsedFile
 from cede.agent.sources.snapshot import Found, Kind, Snapshot
 from cede.config.errors import SourceError
 from cede.config.globs import glob_matches
@@ -16,7 +15,7 @@ MAX_TOTAL_BYTES = 256 * 2**20
 _EXTENSIONS = (".yaml", ".yml", ".json", ".jsonnet")
 
 
-def render_directory(snapshot: Snapshot, folder: Found, options: Directory, cache: ParsedFolder) -> Parsed:
+def render_directory(snapshot: Snapshot, folder: Found, options: Directory, cache: FolderCache) -> Parsed:
     result, size = Parsed([], []), 0
     for candidate in _candidates(snapshot, folder, options):
         if not (options.disable_extension_filter or candidate.path.endswith(_EXTENSIONS)):
@@ -37,9 +36,9 @@ def render_directory(snapshot: Snapshot, folder: Found, options: Directory, cach
 
 def _candidates(snapshot: Snapshot, folder: Found, options: Directory) -> Iterator[Found]:
     for found in snapshot.walk(folder.path) if options.recurse else snapshot.children(folder.path):
-        name = found.path[len(folder.path) :].lstrip("/")
-        if found.is_folder or posixpath.basename(name).startswith(".argocd-source"):
+        if found.is_folder or found.path.rpartition("/")[2].startswith(".argocd-source"):
             continue
+        name = found.path[len(folder.path) :].lstrip("/")
         included = not options.include or glob_matches(options.include, name)
         if included and not (options.exclude and glob_matches(options.exclude, name)):
             yield found
@@ -52,20 +51,18 @@ def _followed(snapshot: Snapshot, file: Found) -> Found:
     return target
 
 
-def _parse(snapshot: Snapshot, file: Found, cache: ParsedFolder) -> ParsedFile:
+def _parse(snapshot: Snapshot, file: Found, cache: FolderCache) -> ParsedFile:
     if file.path.endswith(".jsonnet"):
         hint = "Render it in CI and commit the result, or leave it out with `directory.exclude`."
         raise SourceError("cede does not support Jsonnet", where=file.path, hint=hint)
     data = None if file.entry.id else snapshot.read(file)
-    key = f"{file.entry.id if data is None else object_id('blob', data)} {file.path!a}"
-    if known := cache.get(key):
+    blob = file.entry.id if data is None else object_id("blob", data)
+    if known := cache.get(file.path, blob):
         return known
     data = snapshot.read(file) if data is None else data
     name = file.path.encode(errors="replace").decode()  # Git allows names that are not UTF-8.
     read = read_manifests(data, name, lenient=True)
-    parsed = ParsedFile(len(data), read.documents, read.warnings)
-    cache.put(key, parsed)
-    return parsed
+    return cache.put(file.path, blob, ParsedFile(len(data), read.documents, read.warnings))
 
 
 def _why_empty(snapshot: Snapshot, folder: Found, options: Directory) -> str:

@@ -1,4 +1,4 @@
-"""Keeps a folder's parsed files on disk, so that the next render parses only what changed."""
+"""Keeps a folder's parsed files on disk or in memory, so that the next render parses only what changed."""
 
 import hashlib
 from functools import cache
@@ -9,7 +9,7 @@ import yaml
 
 from cede.agent.sources.storage import FileCache
 from cede.config import reading
-from cede.config.manifest import Document
+from cede.config.manifest import Document, same_manifest
 
 _FORMAT = 1
 _SECRET = b'"kind":"Secret"'
@@ -35,20 +35,63 @@ class ParsedFolder:
         self._stored = _INDEX.decode(stored) if stored else {}
         self._used: dict[str, msgspec.Raw] = {}
 
-    def get(self, key: str) -> ParsedFile | None:
-        if key not in self._stored:
+    def get(self, path: str, blob: str) -> ParsedFile | None:
+        if (key := f"{blob} {path!a}") not in self._stored:
             return None
         self._used[key] = self._stored[key]
         return _FILE.decode(self._stored[key])
 
-    def put(self, key: str, file: ParsedFile) -> None:
+    def put(self, path: str, blob: str, file: ParsedFile) -> ParsedFile:
         encoded = msgspec.json.encode(file)
         if _SECRET not in encoded:  # At any depth: operators' objects embed Secrets too.
-            self._used[key] = msgspec.Raw(encoded)
+            self._used[f"{blob} {path!a}"] = msgspec.Raw(encoded)
+        return file
 
     def save(self) -> None:
         if not self._used.keys() <= self._stored.keys():
             self._files.put(self._key, msgspec.json.encode(self._used))
+
+
+class RememberedFolder:
+    """For a process that renders a folder again and again: what is unchanged gives the very same documents.
+
+    Only the first render uses the disk.
+    """
+
+    def __init__(self, disk: ParsedFolder) -> None:
+        self._disk: ParsedFolder | None = disk
+        self._known: dict[str, tuple[str, ParsedFile]] = {}
+        self._used: set[str] = set()
+
+    def get(self, path: str, blob: str) -> ParsedFile | None:
+        self._used.add(path)
+        if (known := self._known.get(path)) and known[0] == blob:
+            return known[1]
+        if file := self._disk.get(path, blob) if self._disk else None:
+            self._known[path] = blob, file
+        return file
+
+    def put(self, path: str, blob: str, file: ParsedFile) -> ParsedFile:
+        if self._disk:
+            self._disk.put(path, blob, file)
+        earlier = (
+            {each.origin: each for each in self._known[path][1].documents} if path in self._known else {}
+        )
+        for at, new in enumerate(file.documents):
+            if (old := earlier.get(new.origin)) and same_manifest(old.manifest, new.manifest):
+                file.documents[at] = old
+        self._known[path] = blob, file
+        return file
+
+    def save(self) -> None:
+        if self._disk:
+            self._disk.save()
+        for path in self._known.keys() - self._used:
+            del self._known[path]
+        self._disk, self._used = None, set()
+
+
+FolderCache = ParsedFolder | RememberedFolder
 
 
 @cache

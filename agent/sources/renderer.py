@@ -13,7 +13,7 @@ from cede.agent.sources.directory import render_directory
 from cede.agent.sources.folders import find_folder, overridden, renderer_of
 from cede.agent.sources.job import Capabilities, Job
 from cede.agent.sources.mirror import Commit, DamagedCacheError, Mirror
-from cede.agent.sources.parsed import ParsedFolder
+from cede.agent.sources.parsed import FolderCache, ParsedFolder, RememberedFolder
 from cede.agent.sources.processes import Supervisor
 from cede.agent.sources.repositories import CommitStore, Repositories
 from cede.agent.sources.revisions import find_commit
@@ -86,10 +86,12 @@ class Renderer:
         revision: str | None = None,
         local: Path | None = None,
         fetched_after: float | None = None,
+        remembered: dict[str, RememberedFolder] | None = None,
     ) -> Rendering:
         """`revision` and `local` stand in for the app's first Git repository, in every source that names it.
 
         A repository whose last fetch began at `fetched_after` or later is not fetched again.
+        `remembered` is filled for the app's next render, which must not overlap this one.
         """
 
         def attempt() -> Rendering:
@@ -106,7 +108,7 @@ class Renderer:
                 folder = find_folder(snapshot, "" if source.chart else source.path)
                 source = overridden(source, app.name, snapshot, folder)
                 job = Job(app, source, commit.sha, snapshot, folder, refs, capabilities, self._supervisor)
-                parsed = self._run(job)
+                parsed = self._run(job, remembered)
                 documents += parsed.documents
                 warnings += parsed.warnings
             return Rendering(commits, tuple(documents), tuple(warnings), local)
@@ -180,7 +182,7 @@ class Renderer:
         trusted = names_trusted_host(app, source.repo_url)
         return self._repositories.mirror(Remote.parse(source.repo_url), trusted=trusted)
 
-    def _run(self, job: Job) -> Parsed:
+    def _run(self, job: Job, remembered: dict[str, RememberedFolder] | None) -> Parsed:
         match renderer_of(job.source, job.snapshot, job.folder):
             case "helm":
                 from cede.agent.sources.helm import render_helm
@@ -192,8 +194,15 @@ class Renderer:
                 return render_kustomize(job, self._kustomize_options)
             case "directory":
                 options = job.source.directory or Directory()
-                cache = ParsedFolder(self._parsed, f"{job.source.repo_url}\0{job.folder.path}\0{options}")
+                cache = self._cache(f"{job.source.repo_url}\0{job.folder.path}\0{options}", remembered)
                 return render_directory(job.snapshot, job.folder, options, cache)
+
+    def _cache(self, name: str, remembered: dict[str, RememberedFolder] | None) -> FolderCache:
+        if remembered is None:
+            return ParsedFolder(self._parsed, name)
+        if name not in remembered:
+            remembered[name] = RememberedFolder(ParsedFolder(self._parsed, name))
+        return remembered[name]
 
 
 def _guarded(attempt: Callable[[], _Result]) -> _Result:

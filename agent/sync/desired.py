@@ -7,7 +7,7 @@ from cede.agent.sync import ordering
 from cede.agent.sync.own_crds import own_crd
 from cede.config.application import Application
 from cede.config.errors import ConfigError, UnsupportedError
-from cede.config.manifest import Document, Manifest, ObjectKey, Origin, annotations, dig
+from cede.config.manifest import Document, Manifest, ObjectKey, Origin, annotations, dig, same_manifest
 from cede.config.sync_options import SyncOptions, options_for
 from cede.diffing.normalising import appliable
 
@@ -26,6 +26,12 @@ class Wanted:
     # False for what cede adds so that Git's objects can exist. That is never recorded, so never pruned.
     tracked: bool = True
 
+    def is_like(self, other: "Wanted") -> bool:
+        return self is other or (self == other and same_manifest(self.manifest, other.manifest))
+
+
+Sorted = dict[ObjectKey, tuple[Document, Wanted]]
+
 
 @dataclass
 class Desired:
@@ -37,7 +43,7 @@ class Desired:
     left_to_others: dict[ObjectKey, str] = field(default_factory=dict)  # Why each must not be pruned.
 
     def of_kind(self, group_kind: tuple[str, str]) -> list[Wanted]:
-        return [wanted for key, wanted in self.objects.items() if key.group_kind == group_kind]
+        return [wanted for key, wanted in self.objects.items() if key[:2] == group_kind]
 
 
 @dataclass(frozen=True)
@@ -49,22 +55,38 @@ class Scope:
     excludes: Callable[[str, str], bool]
 
 
-def desired_state(app: Application, documents: Iterable[Document], scope: Scope) -> Desired:
-    return _Sorter(app, scope).sort(list(documents))
+def desired_state(
+    app: Application, documents: Iterable[Document], scope: Scope, remembered: Sorted | None = None
+) -> Desired:
+    """With `remembered`, which this updates, an unchanged object is the very one of the last render."""
+    sorter = _Sorter(app, scope, remembered or {})
+    desired = sorter.sort(list(documents))
+    if remembered is not None:
+        remembered.clear()
+        remembered.update(sorter.sorted)
+    return desired
 
 
 class _Sorter:
-    def __init__(self, app: Application, scope: Scope) -> None:
-        self.app, self.scope = app, scope
+    def __init__(self, app: Application, scope: Scope, earlier: Sorted) -> None:
+        self.app, self.scope, self.earlier = app, scope, earlier
+        self.sorted: Sorted = {}
         self.desired = Desired()
         self.namespaced: dict[tuple[str, str], bool] = {}
 
     def sort(self, documents: list[Document]) -> Desired:
         for document in documents:
-            if ObjectKey.of(document.manifest).group_kind == CRD_KIND:
+            if document.manifest["kind"] == CRD_KIND[1] and ObjectKey.of(document.manifest)[:2] == CRD_KIND:
                 self._define(document.manifest)
+        known = {id(pair[0]): pair for pair in self.earlier.values()}
         for document in documents:
-            self._add(document)
+            pair = known.get(id(document))
+            # Its kind may have been defined since, with another scope.
+            if pair and self._is_namespaced(pair[1].key) == bool(pair[1].key.namespace):
+                self._note_options(pair[1].options)
+                self._add_sorted(pair)
+            else:
+                self._add(document)
         self._add_namespace()
         self.desired.defined_kinds = {_kind_of(crd.manifest): crd for crd in self.desired.of_kind(CRD_KIND)}
         return self.desired
@@ -81,7 +103,13 @@ class _Sorter:
         elif types := ordering.hook_types(document.manifest):
             self._add_hook(document, types)
         else:
-            self._add_object(self._wanted(document))
+            wanted = self._wanted(document)
+            pair = self.earlier.get(wanted.key)
+            self._add_sorted(pair if pair and pair[1].is_like(wanted) else (document, wanted))
+
+    def _add_sorted(self, pair: tuple[Document, Wanted]) -> None:
+        self._add_object(pair[1])
+        self.sorted[pair[1].key] = pair
 
     def _add_object(self, wanted: Wanted) -> None:
         if not wanted.key.name:
@@ -115,20 +143,23 @@ class _Sorter:
         elif not metadata.get("namespace"):
             metadata["namespace"] = self.scope.namespace
         options = options_for(self.app.options, manifest) if annotations(manifest) else self.app.options
-        if options is not self.app.options:
-            self.desired.warnings += options.notes
+        self._note_options(options)
         return Wanted(
             ObjectKey.of(manifest), manifest, document.origin, options, ordering.wave_of(manifest), tracked
         )
 
+    def _note_options(self, options: SyncOptions) -> None:
+        if options is not self.app.options:
+            self.desired.warnings += options.notes
+
     def _is_namespaced(self, key: ObjectKey) -> bool:
-        if key.group_kind not in self.namespaced:
+        if key[:2] not in self.namespaced:
             served = self.scope.namespaced(*key.group_kind)
             self.namespaced[key.group_kind] = served is not False
             if served is None and (crd := own_crd(*key.group_kind)):
                 self._define(crd)
                 self._add_object(self._wanted(Document(crd, Origin("cede's own CRD")), tracked=False))
-        return self.namespaced[key.group_kind]
+        return self.namespaced[key[:2]]
 
     def _define(self, crd: Manifest) -> None:
         self.namespaced[_kind_of(crd)] = dig(crd, "spec", "scope") != "Cluster"

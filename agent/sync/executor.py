@@ -1,7 +1,7 @@
 """Carries out a plan: phases, waves and kinds in order, and pruning once all else has succeeded."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TypeVar
@@ -77,13 +77,17 @@ class Executor:
         ]
         for turn, hook in users:
             waves[turn].hooks.append(hook)
-        for turn, user in [*users, *(((Phase.Sync, s.wanted.wave), s.wanted) for s in self._plan.applies)]:
-            crd = self._plan.prepared.desired.defined_kinds.get(user.key.group_kind)
-            for need in (ObjectKey(*NAMESPACE_KIND, "", user.key.namespace), crd and crd.key):
+        places = {(turn, hook.key[:3]) for turn, hook in users}
+        for wave, place in {(step.wanted.wave, step.wanted.key[:3]) for step in self._plan.applies}:
+            places.add(((Phase.Sync, wave), place))
+        for turn, (group, kind, namespace) in places:
+            crd = self._plan.prepared.desired.defined_kinds.get((group, kind))
+            for need in (ObjectKey(*NAMESPACE_KIND, "", namespace), crd and crd.key):
                 needed_by[need] = min(turn, needed_by.get(need, turn))
         for step in self._plan.applies:
             turn = Phase.Sync, step.wanted.wave
-            waves[min(turn, needed_by.get(step.key, turn))].steps.append(step)
+            earlier = needed_by.get(step.wanted.key)
+            waves[min(turn, earlier) if earlier else turn].steps.append(step)
         return waves
 
     def _run_waves(self, waves: dict[_Turn, _Wave], turns: list[_Turn]) -> bool:
@@ -182,8 +186,9 @@ class Executor:
             return Done.of(removal.entry.key, "failed", error)
         return None
 
-    def _each(self, task: Callable[[_Item], Done | None], items: Iterable[_Item]) -> list[Done]:
-        return [self._note(done) for done in self._target.pool.map(task, items) if done]
+    def _each(self, task: Callable[[_Item], Done | None], items: list[_Item]) -> list[Done]:
+        outcomes = self._target.pool.map(task, items) if items[1:] else map(task, items)
+        return [self._note(done) for done in outcomes if done]
 
     def _note(self, done: Done) -> Done:
         self._done.append(done)

@@ -10,7 +10,6 @@ from cede.agent.cluster.client import Cluster
 from cede.agent.sync.outcomes import WROTE, Done
 from cede.agent.sync.plan import Plan, describe_source, hooks_digest
 from cede.agent.sync.record import Entry, SyncEvent, encoded
-from cede.agent.sync.store import RecordStore
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS
 
@@ -22,7 +21,7 @@ _LONGEST_HISTORY = 100
 class Journal:
     def __init__(self, plan: Plan, cluster: Cluster) -> None:
         self._plan, self._record = plan, plan.record
-        self._store = RecordStore(cluster, plan.prepared.target.records.namespace)
+        self._store = plan.prepared.target.records.through(cluster)
         self._entries = dict(plan.record.entries)
         self._before: dict[ObjectKey, Entry | None] = {}
         for step in plan.applies:
@@ -44,7 +43,7 @@ class Journal:
                 self._entries[step.key] = msgspec.structs.replace(
                     entry or Entry(step.key), intent=intent, retired=False
                 )
-        self._save(hooks="" if self._plan.hooks else self._record.summary.hooks)
+        self._save(interim=True, hooks="" if self._plan.hooks else self._record.summary.hooks)
         # Only now that this record lists them, so that they are never in neither.
         for app in {app for step in self._plan.writes for app in step.taken_from}:
             other = self._store.load(app)
@@ -74,7 +73,7 @@ class Journal:
         history = self._record.summary.history
         if any(each.result in (*WROTE, "failed") for each in done):
             history = (self._event(done), *history)[: min(prepared.app.history_limit, _LONGEST_HISTORY)]
-        self._save(history=history, **changes)
+        self._save(interim=False, history=history, **changes)
 
     def _event(self, done: list[Done]) -> SyncEvent:
         prepared = self._plan.prepared
@@ -90,13 +89,15 @@ class Journal:
             changed=tuple(str(each) for each in done if each.result in WROTE)[:_NAMED_IN_HISTORY],
         )
 
-    def _save(self, **changes: object) -> None:
+    def _save(self, *, interim: bool, **changes: object) -> None:
         source = describe_source(self._plan.prepared.app)
         summary = msgspec.structs.replace(
             self._record.summary, source=source, rollouts=_rollouts(self._entries), **changes
         )
-        self._record = self._store.save(replace(self._record, summary=summary, entries=self._entries))
+        self._record = self._store.save(
+            replace(self._record, summary=summary, entries=self._entries), interim=interim
+        )
 
 
 def _rollouts(entries: dict[ObjectKey, Entry]) -> tuple[ObjectKey, ...]:
-    return tuple(sorted(key for key in entries if key.group_kind in DRIVEN_KINDS))
+    return tuple(sorted(key for key in entries if key[:2] in DRIVEN_KINDS))

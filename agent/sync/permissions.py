@@ -1,5 +1,7 @@
 """Asks RBAC about every write of a plan before the first one, so that a sync is not left half done."""
 
+from math import inf
+
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.discovery import Resource
 from cede.agent.cluster.errors import Forbidden
@@ -12,6 +14,7 @@ from cede.diffing.results import Action
 _EVERYTHING = Resource("*", "", "", "*", namespaced=False)
 _Need = tuple[str, str, str, str]  # Verb, group, kind and namespace.
 _NAMED = 4
+_BELIEVED_FOR = 30.0  # So that the apps of one commit share each answer. A refusal is never kept.
 
 
 def require_permissions(plan: Plan, *, driving: bool) -> None:
@@ -30,14 +33,22 @@ def require_permissions(plan: Plan, *, driving: bool) -> None:
 
 
 def _require(plan: Plan, cluster: Cluster, needs: set[_Need], who: str) -> None:
+    target, now = plan.prepared.target, plan.prepared.target.clock()
+
     def lacks(need: _Need) -> str:
         verb, group, kind, namespace = need
         resource = cluster.discovery.find(group, kind)
-        if resource is None or cluster.allows(verb, resource, namespace):
+        if resource is None:
+            return ""
+        if cluster.allows(verb, resource, namespace):
+            target.granted[(who, *need)] = now
             return ""
         return f"{verb} {resource.plural}" + (f" in {namespace}" if namespace else "")
 
-    if missing := [text for text in plan.prepared.target.pool.map(lacks, sorted(needs)) if text]:
+    unknown = [
+        need for need in needs if not 0 <= now - target.granted.get((who, *need), -inf) < _BELIEVED_FOR
+    ]
+    if missing := [text for text in target.pool.map(lacks, sorted(unknown)) if text]:
         listing = ", ".join(missing[:_NAMED]) + (
             f" and {len(missing) - _NAMED} more" if missing[_NAMED:] else ""
         )

@@ -26,6 +26,7 @@ class Entry(Stored, frozen=True):
     # By manager that a rule trusts: whole lists that cede took over with that manager's changes in them.
     carried: dict[str, tuple[FieldPath, ...]] = {}
     retired: bool = False  # Gone from Git, and not pruned yet.
+    doubted: bool = False  # It left with most of the app, and nobody has confirmed that.
 
     def synced(self) -> Manifest | None:
         manifest: Manifest | None = msgspec.json.decode(self.manifest)
@@ -65,12 +66,26 @@ class Summary(Stored, frozen=True):
 
 
 @dataclass(frozen=True)
+class Bucket:
+    """Some of a record's entries, as they are stored."""
+
+    entries: dict[ObjectKey, Entry]
+    size: int  # Before compression.
+    parts: tuple[str, ...] = ()  # None where the head holds it.
+
+
+@dataclass(frozen=True)
 class Record:
     summary: Summary
     entries: dict[ObjectKey, Entry] = field(default_factory=dict)
     # How it is stored at present; a record that was never stored has neither.
     resource_version: str = ""
-    parts: tuple[str, ...] = ()
+    buckets: tuple[Bucket, ...] = field(default=(), compare=False, repr=False)
+    unswept: bool = False  # Parts that it no longer names are still stored.
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(part for bucket in self.buckets for part in bucket.parts)
 
     @property
     def app(self) -> str:

@@ -57,6 +57,8 @@ def foreign_claims(objects: Iterable[Manifest]) -> list[str]:
 
 
 def _claimant(live: Manifest) -> str:
+    if live["metadata"].keys().isdisjoint(("labels", "annotations")):
+        return ""
     marks = {**labels(live), **annotations(live)}
     if tracking := marks.get("argocd.argoproj.io/tracking-id") or marks.get("argocd.argoproj.io/instance"):
         return f"Argo CD's app {tracking.partition(':')[0]}"

@@ -4,21 +4,21 @@ The head is written last and guarded, so a reader sees either the old record or 
 """
 
 import base64
+import copy
 import gzip
 import hashlib
 import re
 import threading
 import zlib
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict, NotFound
-from cede.agent.sync.record import FORMAT_VERSION, Entry, Record, Summary
+from cede.agent.sync.record import FORMAT_VERSION, Bucket, Entry, Record, Summary
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.names import APP_LABEL
@@ -51,6 +51,12 @@ class RecordStore:
         self.namespace = namespace
         self._lock = threading.Lock()
         self._inventories: dict[str, tuple[str, dict[ObjectKey, tuple[str, bool]]]] = {}
+
+    def through(self, cluster: Cluster) -> Self:
+        """A view that makes its requests with that client."""
+        view = copy.copy(self)
+        view._cluster = cluster
+        return view
 
     def load(self, app: str) -> Record:
         """An app that was never synced has an empty record."""
@@ -90,13 +96,21 @@ class RecordStore:
                     found.setdefault(key, {})[app] = wanted
         return found
 
-    def save(self, record: Record) -> Record:
-        """Raises `Conflict` if someone else saved it since it was loaded."""
+    def save(self, record: Record, *, interim: bool = False) -> Record:
+        """Raises `Conflict` if someone else saved it since it was loaded. `interim` leaves the tidying."""
         name = state_name(record.app)
-        blobs = [gzip.compress(bucket, 3, mtime=0) for bucket in _buckets(record.entries.values())]
-        inline = len(blobs) == 1 and len(blobs[0]) <= _PART_BYTES
-        layout = [] if inline else [self._save_parts(name, blob, record.parts) for blob in blobs]
-        head = self._config_map(name, name, "head", {"entries": blobs[0]} if inline else {})
+        spread = _spread(record)
+        buckets, inline = [], {}
+        for bucket, text in spread:
+            if text:
+                blob = gzip.compress(text, 3, mtime=0)
+                if len(spread) == 1 and len(blob) <= _PART_BYTES:
+                    inline = {"entries": blob}
+                else:
+                    bucket = replace(bucket, parts=self._save_parts(name, blob, record.parts))
+            buckets.append(bucket)
+        layout = [bucket.parts for bucket in buckets if bucket.parts]
+        head = self._config_map(name, name, "head", inline)
         head["data"] = {
             "version": str(FORMAT_VERSION),
             "summary": _json(record.summary),
@@ -104,11 +118,13 @@ class RecordStore:
         }
         if record.resource_version:
             head["metadata"]["resourceVersion"] = record.resource_version
-        stored = self._write_head(head)
-        parts = tuple(part for names in layout for part in names)
-        if parts != record.parts:
-            self._sweep(name, parts)
-        return replace(record, resource_version=stored["metadata"]["resourceVersion"], parts=parts)
+        version = self._write_head(head)["metadata"]["resourceVersion"]
+        saved = Record(record.summary, dict(record.entries), version, tuple(buckets))
+        if record.unswept or saved.parts != record.parts:
+            if interim:
+                return replace(saved, unswept=True)
+            self._sweep(name, saved.parts)
+        return saved
 
     def _write_head(self, head: Manifest) -> Manifest:
         try:
@@ -122,7 +138,7 @@ class RecordStore:
                 return stored
             raise
 
-    def _save_parts(self, head: str, blob: bytes, stored: tuple[str, ...]) -> list[str]:
+    def _save_parts(self, head: str, blob: bytes, stored: tuple[str, ...]) -> tuple[str, ...]:
         names = []
         for start in range(0, len(blob), _PART_BYTES):
             piece = blob[start : start + _PART_BYTES]
@@ -130,7 +146,7 @@ class RecordStore:
             if names[-1] not in stored:
                 with suppress(Conflict):  # The same name means the same content.
                     self._cluster.create(self._config_map(names[-1], head, "part", {"entries": piece}))
-        return names
+        return tuple(names)
 
     def _sweep(self, head: str, parts: tuple[str, ...]) -> None:
         """Delete parts that the head no longer names, those left by a crash included."""
@@ -143,16 +159,18 @@ class RecordStore:
         name = head["metadata"]["name"]
         summary = self._summary(head)
         layout = self._decode(name, dig(head, "data", "parts", default=""), list[list[str]])
-        entries: dict[ObjectKey, Entry] = {}
-        for holders in [[self._part(part) for part in names] for names in layout] or [[head]]:
+        buckets = []
+        for names in layout or [[]]:
+            holders = [self._part(part) for part in names] or [head]
             try:
                 pieces = [base64.b64decode(holder["binaryData"]["entries"]) for holder in holders]
-                bucket = gzip.decompress(b"".join(pieces))
+                text = gzip.decompress(b"".join(pieces))
             except (KeyError, ValueError, OSError, EOFError, zlib.error):
                 raise self._damaged(name, "its contents do not unpack") from None
-            entries |= {entry.key: entry for entry in self._decode(name, bucket, list[Entry])}
-        parts = tuple(part for names in layout for part in names)
-        return Record(summary, entries, head["metadata"]["resourceVersion"], parts)
+            held = {entry.key: entry for entry in self._decode(name, text, list[Entry])}
+            buckets.append(Bucket(held, len(text), tuple(names)))
+        entries = {key: entry for bucket in buckets for key, entry in bucket.entries.items()}
+        return Record(summary, entries, head["metadata"]["resourceVersion"], tuple(buckets))
 
     def _summary(self, head: Manifest) -> Summary:
         name = head["metadata"]["name"]
@@ -190,14 +208,48 @@ class RecordStore:
         return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data}
 
 
-def _buckets(entries: Iterable[Entry]) -> list[bytes]:
-    """Entries as JSON lists, spread by a hash of their keys so that each stays in its bucket."""
-    texts = {entry.key: msgspec.json.encode(entry) for entry in entries}
-    count = 1 << (sum(map(len, texts.values())) // _BUCKET_BYTES).bit_length()
-    buckets: list[list[bytes]] = [[] for _ in range(count)]
-    for key in sorted(texts):
-        buckets[zlib.crc32("/".join(key).encode()) % count].append(texts[key])
-    return [b"[" + b",".join(bucket) + b"]" for bucket in buckets]
+def _spread(record: Record) -> list[tuple[Bucket, bytes]]:
+    """The buckets to store, each with its JSON unless it is stored already."""
+    if len(record.buckets) > 1:
+        spread = _respread(record.entries, record.buckets)
+        if _bucket_count(sum(bucket.size for bucket, _ in spread)) == len(spread):
+            return spread
+    whole = _packed(record.entries)
+    count = _bucket_count(whole[0].size)
+    if count == 1:
+        return [whole]
+    shares: list[dict[ObjectKey, Entry]] = [{} for _ in range(count)]
+    for key, entry in record.entries.items():
+        shares[_place(key, count)][key] = entry
+    return [_packed(share) for share in shares]
+
+
+def _respread(entries: dict[ObjectKey, Entry], stored: tuple[Bucket, ...]) -> list[tuple[Bucket, bytes]]:
+    added: dict[int, list[ObjectKey]] = {}
+    for key in set(entries).difference(*(bucket.entries for bucket in stored)):
+        added.setdefault(_place(key, len(stored)), []).append(key)
+    spread = []
+    for at, bucket in enumerate(stored):
+        if at not in added and bucket.entries.items() <= entries.items():
+            spread.append((bucket, b""))
+        else:
+            keys = (*bucket.entries, *added.get(at, ()))
+            spread.append(_packed({key: entries[key] for key in keys if key in entries}))
+    return spread
+
+
+def _packed(entries: dict[ObjectKey, Entry]) -> tuple[Bucket, bytes]:
+    text = msgspec.json.encode([entries[key] for key in sorted(entries)])
+    return Bucket(dict(entries), len(text)), text
+
+
+def _bucket_count(size: int) -> int:
+    return 1 << (size // _BUCKET_BYTES).bit_length()
+
+
+def _place(key: ObjectKey, count: int) -> int:
+    """By a hash, so that each entry stays in its bucket."""
+    return zlib.crc32("/".join(key).encode()) % count
 
 
 def _short_hash(data: bytes) -> str:

@@ -28,6 +28,7 @@ class Target:
         # Objects that a dry run found in sync though the record is behind: noting that would be a write.
         self.verified: dict[ObjectKey, tuple[str, str]] = {}
         self.may_do_anything: bool | None = None  # Not asked yet.
+        self.granted: dict[tuple[str, ...], float] = {}  # When RBAC last allowed whom what.
         self._has_state_namespace = False
 
     def lease(self, app: str) -> Lease:

@@ -3,7 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Self
@@ -12,9 +12,10 @@ from cede.agent.clock import Clock
 from cede.agent.cluster.client import Cluster, connect
 from cede.agent.cluster.transport import Request
 from cede.agent.rollout.authority import who_drives
+from cede.agent.sources.parsed import RememberedFolder
 from cede.agent.sources.renderer import Capabilities, Renderer, Rendering
 from cede.agent.sync.confining import confine
-from cede.agent.sync.desired import Desired, Scope, desired_state
+from cede.agent.sync.desired import Desired, Scope, Sorted, desired_state
 from cede.agent.sync.jq_worker import JqWorker
 from cede.agent.sync.target import Target
 from cede.config.application import Application
@@ -32,6 +33,14 @@ class Prepared:
     target: Target
     rendering: Rendering
     desired: Desired
+
+
+@dataclass(frozen=True)
+class LastRender:
+    """Lets one app's next render skip what has not changed."""
+
+    folders: dict[str, RememberedFolder] = field(default_factory=dict)
+    objects: Sorted = field(default_factory=dict)
 
 
 class Workspace:
@@ -66,7 +75,12 @@ class Workspace:
             return self._targets[context]
 
     def prepare(
-        self, app: Application, *, local: Path | None = None, fetched_after: float | None = None
+        self,
+        app: Application,
+        *,
+        local: Path | None = None,
+        fetched_after: float | None = None,
+        last: LastRender | None = None,
     ) -> Prepared:
         self.check_rules(app)
         rendering = self.renderer.render(
@@ -74,6 +88,7 @@ class Workspace:
             capabilities=lambda: _capabilities(self.target(app).cluster),
             local=local,
             fetched_after=fetched_after,
+            remembered=last.folders if last else None,
         )
         target = self.target(app)
         cluster = target.cluster
@@ -87,7 +102,7 @@ class Workspace:
             return self.argocd.excludes(group, kind, app.destination.server or cluster.context.server)
 
         scope = Scope(app.destination.namespace or cluster.context.namespace, namespaced, excludes)
-        desired = desired_state(app, rendering.documents, scope)
+        desired = desired_state(app, rendering.documents, scope, last.objects if last else None)
         if desired.of_kind(CANARY_KIND):
             from cede.agent.flagger.expanding import expand_canaries
 
