@@ -34,7 +34,8 @@ class Hooks:
         cluster, app = self.writer.cluster, self.writer.plan.record.app
         left = cluster.get(key)
         if left and key.kind not in _HOLD_DATA:
-            if not _is_hook_of(left, app):
+            entry = self.writer.plan.record.entries.get(key)  # It was an ordinary object until now.
+            if not (_is_hook_of(left, app) or (entry and entry.uid == uid(left))):
                 what = "an object of this hook's name exists, and is not this app's hook"
                 raise ConfigError(what, where=key, hint="Delete it, or rename the hook.")
             cluster.delete(key, uid(left))

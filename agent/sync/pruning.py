@@ -1,6 +1,7 @@
 """Decides what becomes of objects that the record lists and Git does not. In doubt, they stay."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import msgspec
 
@@ -53,7 +54,10 @@ class Pruner:
         removals = [Removal(each.entry) if each.entry.key in moved else each for each in removals]
         removals = [self._judge(each, each.live) if each.live else each for each in removals]
         removals = self._spare_needed(removals)
-        if doubt := self._doubt(sum(each.deletable for each in removals)):
+        leaving = [each.entry for each in removals if each.deletable]
+        if self._is_most(leaving):
+            removals = [_doubted(each) if each.deletable else each for each in removals]
+        if doubt := self._doubt(leaving):
             removals = [_refused(each, doubt) if each.deletable else each for each in removals]
         return removals
 
@@ -62,6 +66,8 @@ class Pruner:
         consent = options_for(self.prepared.app.options, live).prune
         if others := self.fleet.others_wanting(self.prepared, key):
             return _kept(removal, f"it has moved to the app {others[0]}")
+        if key in self._unsynced and key not in self.prepared.desired.left_to_others:
+            return _kept(removal, "it is a hook now, or its kind is excluded", preface="still in Git")
         if forbidden := why_not_permitted(self.prepared, key):
             return _kept(removal, forbidden)
         if dig(live, "metadata", "ownerReferences"):
@@ -78,6 +84,17 @@ class Pruner:
         if consent == "confirm" and not self._confirmed:
             return _refused(removal, f"it has Prune=confirm. {self._how_to_confirm}")
         return removal
+
+    @cached_property
+    def _unsynced(self) -> set[ObjectKey]:
+        """What the render holds, though not as an ordinary object."""
+        prepared = self.prepared
+        home = prepared.app.destination.namespace or prepared.target.cluster.context.namespace
+        written = (ObjectKey.of(document.manifest) for document in prepared.rendering.documents)
+        places = (
+            {key._replace(namespace=key.namespace or home), key._replace(namespace="")} for key in written
+        )
+        return {key for both in places if not both & prepared.desired.objects.keys() for key in both}
 
     def _spare_needed(self, removals: list[Removal]) -> list[Removal]:
         """Workloads come first: one that stays keeps what it refers to."""
@@ -142,21 +159,39 @@ class Pruner:
         holders = self.prepared.target.records.holders(dict.fromkeys(keys, ""))
         return {key: set(apps) for key, apps in holders.items()}
 
-    def _doubt(self, count: int) -> str:
+    def _is_most(self, leaving: list[Entry]) -> bool:
+        return len(leaving) > _ALWAYS_FEW and len(leaving) * 2 > len(self.record.entries)
+
+    def _doubt(self, leaving: list[Entry]) -> str:
         """Why this render is not believed without a word from the user."""
         app, desired, total = self.prepared.app, self.prepared.desired, len(self.record.entries)
-        if not count or self._confirmed:
+        if not leaving or self._confirmed:
             return ""
         if not desired.children and not any(wanted.tracked for wanted in desired.objects.values()):
             allowed = app.automated is not None and app.automated.allow_empty
             return "" if allowed else f"the render is empty. {self._how_to_confirm}"
-        if count > _ALWAYS_FEW and count * 2 > total:
-            return f"this commit removes {count} of the app's {total} objects. {self._how_to_confirm}"
+        if self._is_most(leaving):
+            return f"this commit removes {len(leaving)} of the app's {total} objects. {self._how_to_confirm}"
+        # The refused sync still creates its objects, which must not make the same loss look small.
+        if (count := sum(entry.doubted for entry in leaving)) > _ALWAYS_FEW:
+            return f"{count} objects left Git together, most of the app at the time. {self._how_to_confirm}"
+        if deserted := self._deserted_namespace(leaving):
+            return (
+                f"the app has left the namespace {deserted} for another. "
+                f"If these are two apps, give each its own name. {self._how_to_confirm}"
+            )
         if broken := self.fleet.broken_siblings(app):
             return (
                 f"it may have moved to the app {broken[0]}, which cannot be rendered. {self._how_to_confirm}"
             )
         return ""
+
+    def _deserted_namespace(self, leaving: list[Entry]) -> str:
+        """As when one app name is used for both staging and production."""
+        wanted = [key for key in self.prepared.desired.objects if key.namespace]
+        used, names = {key.namespace for key in wanted}, {(key.kind, key.name) for key in wanted}
+        moved = (entry.key.namespace for entry in leaving if (entry.key.kind, entry.key.name) in names)
+        return next((namespace for namespace in moved if namespace and namespace not in used), "")
 
     @property
     def _confirmed(self) -> bool:
@@ -184,10 +219,14 @@ def _identified(entry: Entry, live: Manifest | CedeError | None) -> Removal:
     return Removal(entry, live=live if live is not None and uid(live) == entry.uid else None)
 
 
-def _kept(removal: Removal, reason: str) -> Removal:
+def _doubted(removal: Removal) -> Removal:
+    return replace(removal, entry=msgspec.structs.replace(removal.entry, doubted=True))
+
+
+def _kept(removal: Removal, reason: str, preface: str = "no longer in Git") -> Removal:
     return replace(
         removal,
-        diff=ObjectDiff.of(removal.entry.key, Action.KEEP, note=f"no longer in Git, and kept: {reason}"),
+        diff=ObjectDiff.of(removal.entry.key, Action.KEEP, note=f"{preface}, and kept: {reason}"),
     )
 
 

@@ -200,3 +200,34 @@ def test_a_failed_apply_holds_back_pruning(app):
     app.commit(config_map("new", **{"bad/key": "1"}), without=[config_map("old")])
     assert "an earlier step failed" in app.sync("--prune", expect=1).stdout
     assert names(app) == ["a", "old"]
+
+
+def test_trying_again_does_not_wear_down_the_need_for_a_confirmation(app):
+    app.deploy(*TWENTY[:4])
+    commit = app.commit(*TWENTY[4:9], without=TWENTY[:4])
+    for _ in range(2):
+        assert "--confirm-prune" in app.sync("--prune", expect=1).stdout
+    assert len(names(app)) == 9
+    app.sync("--prune", "--confirm-prune", commit)
+    assert len(names(app)) == 5
+
+
+def test_syncing_one_app_name_into_another_namespace_leaves_the_first_alone(app):
+    app.deploy(config_map("a"))
+    elsewhere = {"server": "https://kubernetes.default.svc", "namespace": fresh_name("prod")}
+    app.configure(["CreateNamespace=true"], destination=elsewhere)
+    for _ in range(2):
+        assert f"has left the namespace {app.namespace}" in app.sync("--prune", expect=1).stdout
+    assert names(app) == ["a"]
+
+
+def test_an_object_that_becomes_a_hook_is_not_pruned(app):
+    app.deploy(config_map("a"), config_map("skipped"), config_map("hook"))
+    hooks = (
+        annotated(config_map("skipped"), {"hook": "Skip"}),
+        annotated(config_map("hook"), {"hook": "PreSync"}),
+    )
+    assert "hook ran" in app.deploy(*hooks, flags=["--prune"]).output
+    assert names(app) == ["a", "hook", "skipped"]
+    app.deploy(without=[config_map("skipped")], flags=["--prune"])
+    assert names(app) == ["a", "hook"]
