@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from cede.config.errors import ConfigError
-from cede.config.manifest import Manifest, ObjectKey, digest
+from cede.config.manifest import Manifest, ObjectKey, clone, dig, digest
 from cede.config.names import LOANS_ANNOTATION, SYNC_MANAGER
 from cede.config.secrets import LAST_APPLIED_ANNOTATION, is_secret
 from cede.diffing.masking import storable
@@ -26,8 +26,22 @@ _SERVER_METADATA = frozenset(
 )
 # Records of an object's history, which say nothing of what it should hold.
 _BOOKKEEPING = frozenset(
-    {LAST_APPLIED_ANNOTATION, LOANS_ANNOTATION, "deprecated.daemonset.template.generation"}
+    {
+        LAST_APPLIED_ANNOTATION,
+        LOANS_ANNOTATION,
+        "deployment.kubernetes.io/revision",
+        "deprecated.daemonset.template.generation",
+        "rollout.argoproj.io/revision",
+    }
 )
+_POD_SPECS: dict[tuple[Any, Any], tuple[str, ...]] = {
+    ("v1", "Pod"): ("spec",),
+    ("batch/v1", "Job"): ("spec", "template", "spec"),
+    ("batch/v1", "CronJob"): ("spec", "jobTemplate", "spec", "template", "spec"),
+    **{
+        ("apps/v1", kind): ("spec", "template", "spec") for kind in ("Deployment", "StatefulSet", "DaemonSet")
+    },
+}
 _TELLING_MANAGERS = DEPLOYERS | ROLLOUT_MANAGERS | {SYNC_MANAGER}
 _QUANTITY = re.compile(r"([+-]?[0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]{1,2})?)(m|k|[MGTPE]|[KMGTPE]i)?")
 _MULTIPLES = {None: Decimal(1), "m": Decimal("0.001"), "k": Decimal(1000)}
@@ -57,7 +71,32 @@ def appliable(manifest: Manifest, where: object = "") -> Manifest:
         return _with_data_only(cleaned, where)
     if cleaned.get("kind") == "ClusterRole" and cleaned.get("aggregationRule") and not cleaned.get("rules"):
         cleaned.pop("rules", None)  # The control plane fills these in.
+    if way := _POD_SPECS.get((cleaned.get("apiVersion"), cleaned.get("kind"))):
+        return _without_shadowed_env(cleaned, way)
     return cleaned
+
+
+def _without_shadowed_env(workload: Manifest, way: tuple[str, ...]) -> Manifest:
+    """Charts often set a variable twice. The last one wins, but a server-side apply refuses both."""
+    for kind in ("containers", "initContainers"):
+        containers = dig(workload, *way, kind)
+        for index, container in enumerate(containers if isinstance(containers, list) else ()):
+            env = dig(container, "env")
+            names = [str(dig(each, "name")) for each in env] if isinstance(env, list) else []
+            if len(set(names)) < len(names):
+                workload = clone(workload)
+                dig(workload, *way, kind)[index]["env"] = [
+                    each for at, each in enumerate(env) if not _is_shadowed(env, names, at)
+                ]
+    return workload
+
+
+def _is_shadowed(env: list[Any], names: list[str], at: int) -> bool:
+    """Set again later, with nothing that reads it before then."""
+    if names[at] not in names[at + 1 :]:
+        return False
+    readers = env[at + 1 : names.index(names[at], at + 1) + 1]
+    return not any(f"$({names[at]})" in str(dig(each, "value")) for each in readers)
 
 
 def _with_data_only(secret: Manifest, where: object) -> Manifest:

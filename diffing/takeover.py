@@ -38,9 +38,14 @@ class Takeover:
 
 
 def takeover(
-    versions: Versions, sent: Manifest, spared: Iterable[Position] = (), *, replacing: bool = False
+    versions: Versions,
+    sent: Manifest,
+    spared: Iterable[Position] = (),
+    *,
+    replacing: bool = False,
+    usurpers: FieldSet = frozenset(),
 ) -> Takeover:
-    """With `replacing`, what other parties added goes too, but for their finalizers."""
+    """With `replacing`, what other parties added goes too, but for their finalizers. So do `usurpers`."""
     owners, live = versions.owners, versions.live
     if all(owner.is_ours for owner in owners) and not _wedged_defaults(live, sent):
         return Takeover()
@@ -55,7 +60,8 @@ def takeover(
     dropped = _wedged_defaults(live, sent) | {
         path
         for path in filter(unwanted, theirs)
-        if (in_base(path) or (replacing and path[:2] not in _KEPT_BY_A_REPLACE)) and not is_marker(path, "")
+        if (in_base(path) or path in usurpers or (replacing and path[:2] not in _KEPT_BY_A_REPLACE))
+        and not is_marker(path, "")
     }
     yielded = [_yielded(versions, owner) for owner in owners]
     if not dropped and not any(yielded):
@@ -72,6 +78,28 @@ def takeover(
     shared = others | {path for path in fieldsets.ancestors(others) if not path[-1].startswith("k:")}
     ours = ownership.paths_of(owner for owner in rewritten if owner.is_ours)
     return Takeover(rewritten, frozenset(filter(unwanted, ours - shared)))
+
+
+def usurpers_of(versions: Versions, sent: Manifest) -> FieldSet:
+    """What others put in the place of one of Git's fields: `tcpSocket` for `httpGet`, port 81 for port 80."""
+    trees = versions.live, sent, versions.base
+    locators = [fieldsets.Locator(tree) for tree in trees]
+
+    def usurps(path: FieldPath) -> bool:
+        root = next((path[:depth] for depth in range(1, len(path) + 1) if not locators[1](path[:depth])), ())
+        if len(root) < 2 or root[0] == "f:metadata" or (at := locators[0](root)) is None:
+            return False
+        live, wanted, base = (
+            fieldsets.value_at(tree, parent) if (parent := locate(root[:-1])) else None
+            for tree, locate in zip(trees, locators, strict=True)
+        )
+        if isinstance(live, list) and isinstance(wanted, list) and root[-1].startswith("k:"):
+            return dig(fieldsets.value_at(versions.live, at), "name") in [dig(x, "name") for x in wanted]
+        maps = all(isinstance(each, dict) for each in (live, wanted, base))
+        return maps and any(name in (base or ()) and name not in (live or ()) for name in wanted or ())
+
+    theirs = ownership.paths_of(owner for owner in versions.owners if not owner.is_ours)
+    return frozenset(filter(usurps, theirs))
 
 
 def _yielded(versions: Versions, owner: Owner) -> FieldSet:

@@ -11,7 +11,7 @@ from cede.agent.lending.loans import loans_of
 from cede.agent.sync.claims import Claims
 from cede.agent.sync.compose import Composed, Composer
 from cede.agent.sync.desired import Wanted
-from cede.agent.sync.prediction import predict
+from cede.agent.sync.prediction import Prediction, check_creatable, predict
 from cede.agent.sync.record import Entry, encoded
 from cede.agent.sync.refusals import explained, is_immutable
 from cede.agent.sync.replicas import ReplicaKeepers
@@ -24,13 +24,14 @@ from cede.config.names import CONTROLLER_MANAGER, SYNC_MANAGER
 from cede.config.secrets import is_secret
 from cede.diffing import ownership
 from cede.diffing.changes import Comparison, edits_between
+from cede.diffing.fieldsets import FieldSet
 from cede.diffing.ignoring import Ignored, ignore
 from cede.diffing.masking import holds_unrecorded, masked_pair, storable
 from cede.diffing.normalising import comparable, fingerprint
 from cede.diffing.ownership import Owners
 from cede.diffing.results import Action, Cause, Change, ObjectDiff
 from cede.diffing.rules import Jq, rules_for
-from cede.diffing.takeover import takeover
+from cede.diffing.takeover import Takeover, takeover, usurpers_of
 from cede.diffing.versions import Versions
 
 TRIES = 8  # For an object that changes while it is being planned or written.
@@ -92,6 +93,10 @@ class _Existing:
         # What cede adds by itself has no record, and takes nothing from anyone.
         self.versions = Versions(wanted.manifest, live, recorded if wanted.tracked else wanted.manifest)
         self.warnings: list[str] = []
+        if dig(live, "metadata", "deletionTimestamp"):
+            self.warnings.append(
+                f"{wanted.key} is being deleted; the first sync after it has gone creates it"
+            )
         composer = Composer(wanted.manifest, live, comparer.claims)
         self.ignored = self._ignore(composer)
         self.composed: Composed = composer.compose(self.ignored.manifest)
@@ -104,16 +109,16 @@ class _Existing:
 
     def plan(self) -> Apply:
         if self._proven_in_sync():
-            owners = self.versions.owners if self.shared else ()
+            owners = self.versions.owners if self.shared and self.wanted.tracked else ()
             return self._step(Action.NONE, Comparison(self.versions, self.sent, self.live).additions(owners))
         options, target = self.wanted.options, self.comparer.target
-        taking = takeover(self.versions, self.sent, self.ignored.spared, replacing=options.replace)
         recreatable = options.force and self.wanted.key.kind not in _NEVER_RECREATED
         try:
-            prediction = predict(target.cluster, self.versions, self.sent, taking.removals)
+            taking, prediction = self._predict()
         except Invalid as error:
             if not (recreatable and is_immutable(error)):
                 raise
+            check_creatable(target.cluster, self.sent)
             return self._step(
                 Action.REPLACE, (), edits_between(self.versions.base, self.sent), result=self.sent
             )
@@ -121,6 +126,7 @@ class _Existing:
         changes = comparison.changes()
         action = self._action(changes)
         if changes and recreatable and options.replace:
+            check_creatable(target.cluster, self.sent)
             action = Action.REPLACE
         if action == Action.NONE and not prediction.refusal:
             target.verified[self.wanted.key] = self.proof
@@ -130,6 +136,21 @@ class _Existing:
             diff = msgspec.structs.replace(step.diff, approximate=True)
             return replace(step, diff=diff, error=prediction.refusal if step.writes else None)
         return step
+
+    def _predict(self) -> tuple[Takeover, Prediction]:
+        """What others added stays, unless the server refuses to have it beside the field that it replaced."""
+        versions, sent, replacing = self.versions, self.sent, self.wanted.options.replace
+
+        def attempt(usurpers: FieldSet) -> tuple[Takeover, Prediction]:
+            taking = takeover(versions, sent, self.ignored.spared, replacing=replacing, usurpers=usurpers)
+            return taking, predict(self.comparer.target.cluster, versions, sent, taking.removals)
+
+        try:
+            return attempt(frozenset())
+        except Invalid:
+            if not (usurpers := usurpers_of(versions, sent)):
+                raise
+        return attempt(usurpers)
 
     def _proven_in_sync(self) -> bool:
         if not self.wanted.tracked and self.sent["metadata"].keys() == {"name"}:

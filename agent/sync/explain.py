@@ -29,8 +29,8 @@ def explain(fleet: Fleet, reference: str, namespace: str, field: str | None) -> 
     """`reference` is KIND/NAME, with the kind spelt in any way that kubectl accepts."""
     prepared, key = _find(fleet, reference, namespace)
     plan = make_plan(fleet, prepared.app.name, Choices(prune=prepared.app.prunes))
-    diff = next(each for each in plan.report().objects if each.key == key)
     step = next(step for step in plan.applies if step.key == key)
+    diff = step.diff
     fields: list[Explanation] = []
     if step.live is not None:
         entry = plan.record.entries.get(key)

@@ -66,7 +66,9 @@ class Plan:
         return bool(self.writes or self.deletions or self.hooks or bookkeeping or unsettled)
 
     def report(self) -> AppDiff:
-        objects = (*(step.diff for step in self.applies), *(each.diff for each in self.removals if each.diff))
+        # What cede adds by itself is worth a mention only while there is something to do about it.
+        applies = (step.diff for step in self.applies if step.wanted.tracked or not step.diff.in_sync)
+        objects = (*applies, *(each.diff for each in self.removals if each.diff))
         hooks = [
             f"{phase.name} {describe_hook(hook)}"
             for phase in Phase

@@ -4,13 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Forbidden, Invalid
+from cede.agent.cluster.errors import Conflict, Forbidden, Invalid
 from cede.agent.lending.portions import guarded
 from cede.config.manifest import Manifest, ObjectKey, api_version
 from cede.config.names import SYNC_MANAGER
 from cede.diffing.fieldsets import FieldSet
 from cede.diffing.merging import merged, without
 from cede.diffing.versions import Versions
+
+# Refusals of a new object that end when the one it replaces has gone.
+_HELD_BY_THE_OLD = ("already allocated", "exceeded quota")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,16 @@ def predict(cluster: Cluster, versions: Versions, sent: Manifest, removals: Fiel
         return Prediction(_ask(cluster, versions, sent, removals))
     except Forbidden as refusal:
         return Prediction(merged(versions, sent, removals), refusal)
+
+
+def check_creatable(cluster: Cluster, sent: Manifest) -> None:
+    """For an object that is to be deleted first. The server validates before it finds the name taken."""
+    try:
+        with suppress(Conflict, Forbidden):
+            cluster.create(sent, SYNC_MANAGER, dry_run=True)
+    except Invalid as error:
+        if not any(phrase in error.what for phrase in _HELD_BY_THE_OLD):
+            raise
 
 
 def _ask(cluster: Cluster, versions: Versions, sent: Manifest, removals: FieldSet) -> Manifest:

@@ -58,13 +58,13 @@ class ReplicaKeepers:
         if name := annotations(live).get(SCALED_DOWN_BY):
             return f"Rollout {name}"
         for rollout in self._desired.of_kind(("argoproj.io", "Rollout")):
-            reference = dig(rollout.manifest, "spec", "workloadRef", default={})
-            same = (rollout.key.namespace, reference.get("kind"), reference.get("name")) == (
+            reference = dig(rollout.manifest, "spec", "workloadRef")
+            same = (rollout.key.namespace, dig(reference, "kind"), dig(reference, "name")) == (
                 key.namespace,
                 key.kind,
                 key.name,
             )
-            if same and reference.get("scaleDown") in ("onsuccess", "progressively"):
+            if same and dig(reference, "scaleDown") in ("onsuccess", "progressively"):
                 return str(rollout.key)
         return ""
 
@@ -82,5 +82,5 @@ class ReplicaKeepers:
 
 
 def _scales(scaler: Manifest, key: ObjectKey) -> bool:
-    target = dig(scaler, "spec", "scaleTargetRef", default={})
-    return (target.get("kind", "Deployment"), target.get("name")) == (key.kind, key.name)
+    target = dig(scaler, "spec", "scaleTargetRef")
+    return (dig(target, "kind", default="Deployment"), dig(target, "name")) == (key.kind, key.name)
