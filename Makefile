@@ -1,11 +1,11 @@
 # Each target sets up what it needs, in .venv and the user's cache. Only Python 3.11+ and Git are assumed.
 PYTHON ?= python3
 BIN := .venv/bin
-READY := .venv/.installed
+READY := .venv/.installed-dev
 
 .PHONY: bench demo docs faults test lint lock
 
-demo: $(READY)
+demo: .venv/.installed-sandbox
 	$(BIN)/cede demo
 
 test: $(READY)
@@ -30,8 +30,10 @@ lint: $(READY)
 lock: $(READY)
 	$(BIN)/pip freeze --exclude-editable > .ci/constraints.txt
 
-$(READY): pyproject.toml .ci/constraints.txt
+# The stamp's name says which extras are installed.
+.venv/.installed-%: pyproject.toml .ci/constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("cede needs Python 3.11 or later: make PYTHON=python3.11")'
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c .ci/constraints.txt -e '.[sandbox,dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check -c .ci/constraints.txt -e '.[sandbox,$*]'
+	$(BIN)/python -m compileall -q agent config diffing routers
 	@touch $@
