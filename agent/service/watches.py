@@ -51,6 +51,13 @@ class Watches:
             answers.update(self._direct.read(rest))
         return _Decoding(answers)
 
+    def get(self, key: ObjectKey) -> Manifest | None:
+        """This starts no watch, and an object's absence is confirmed directly."""
+        for informer in self.all():
+            if informer.fresh and (found := informer.get(key)):
+                return found.manifest()
+        return self._direct.get(key)
+
     def list(self, group: str, kind: str, namespace: str) -> builtins.list[Manifest]:
         informer = self._covering(group, kind, namespace)
         if informer is None:

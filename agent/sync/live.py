@@ -22,6 +22,9 @@ class LiveObjects(Protocol):
     def read(self, versions: Mapping[ObjectKey, str | None]) -> Found:
         """Each object in the API version given, None if it does not exist, or why it cannot be read."""
 
+    def get(self, key: ObjectKey) -> Manifest | None:
+        """In any API version. Unlike `read`, this may be called from the pool."""
+
     def list(self, group: str, kind: str, namespace: str) -> list[Manifest]: ...
 
 
@@ -35,6 +38,9 @@ class DirectReads:
             found |= listed
         rest = [key for key in versions if key not in found]
         return found | dict(zip(rest, self._pool.map(self._get, rest, map(versions.get, rest)), strict=True))
+
+    def get(self, key: ObjectKey) -> Manifest | None:
+        return self._cluster.get(key)
 
     def _get(self, key: ObjectKey, version: str | None) -> Manifest | ClusterError | None:
         try:

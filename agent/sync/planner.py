@@ -54,13 +54,13 @@ class _Planner:
         self.approximate = False
         self.record = self._load_record()
         self.found = self._read()
-        self._get = cache(self.target.cluster.get)
+        self._get, self._get_route = cache(self.target.cluster.get), cache(self.target.live.get)
 
     def plan(self) -> Plan:
         app, leaving = self.prepared.app, self.record.entries.keys() - self.desired.objects.keys()
         comparer = Comparer(
             self.target,
-            Claims(self.target, self.desired, self._lookup),
+            Claims(self.target, self.desired, self._lookup_route),
             ReplicaKeepers(self.target.live, self.desired, leaving),
             app.ignore_rules,
             self.fleet.workspace.jq.paths,
@@ -155,6 +155,11 @@ class _Planner:
         """The object as the sync would leave it, but for overlays."""
         wanted = self.desired.objects.get(key)
         return wanted.manifest if wanted else self._get(key)
+
+    def _lookup_route(self, key: ObjectKey) -> Manifest | None:
+        """Each neighbouring rollout's routes are looked at, so the agent answers from its watches."""
+        wanted = self.desired.objects.get(key)
+        return wanted.manifest if wanted else self._get_route(key)
 
     def _check_namespaces(self, steps: list[Apply]) -> list[Apply]:
         """A diff goes on without them, since it may well be run before they are made."""

@@ -15,7 +15,8 @@ from cede.config.settings import Settings
 from tests.service.steps import automate, level
 from tests.sources.apps import app as app_at
 from tests.support.access import kubeconfig_with
-from tests.support.apps import config_map
+from tests.support.apps import config_map, edited
+from tests.support.rollouts import host_level, weight
 
 
 def cost_of_commit(agent, app, requests, value):
@@ -56,6 +57,26 @@ def test_a_commit_rewrites_one_part_of_a_large_record_and_reads_none(app, start,
     stored = app.cluster.list("", "ConfigMap", state_namespace, labels="cede.dev/record=part")
     assert len(parts) > 2 and sorted(parts) == sorted(each["metadata"]["name"] for each in stored)
     app.assert_converged()
+
+
+def test_a_route_edit_asks_nothing_about_a_neighbours_rollout(app, start, requests):
+    neighbour = app.sibling("neighbour")
+    workload, route, *services = host_level(weight(20))
+    app.commit(workload, route, *services)
+    neighbour.commit(*host_level(weight(20), name="blog"))
+    for each in (app, neighbour):
+        automate(each)
+    with start("-f", app.file.parent) as agent:
+        for name in ("shop", "neighbour"):
+            agent.until_status(app=name, health_status="Healthy")
+        app.commit(edited(route, lambda each: each["spec"]["http"][0].update(timeout="3s")))
+        with requests() as made:
+            agent.push(app.repo.url)
+            agent.until(lambda: app.get("VirtualService", "web")["spec"]["http"][0].get("timeout"))
+            agent.until_status()
+    # A late visit to the neighbour reads its Rollout, and then its route.
+    reads = Counter(each.resource for each in made.all if (each.verb, each.name) == ("get", "blog"))
+    assert reads["virtualservices"] <= reads["rollouts"]
 
 
 def test_a_record_that_grows_changes_and_shrinks_reads_back_as_saved(cluster, namespace, monkeypatch):
