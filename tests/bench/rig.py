@@ -52,6 +52,7 @@ class Rig:
 
     def repo(self, files):
         repo = GitRepo(self.folder / fresh_name("repo"))
+        repo.git("config", "gc.auto", "0")  # A large commit would start one in the background.
         repo.commit(files)
         repo.git("gc", "--quiet")  # As a server holds it.
         return repo
