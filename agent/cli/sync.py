@@ -70,6 +70,9 @@ def command(
                 result = sync_app(
                     fleet, app.name, Choices(**chosen), wait=wait, timeout=timeout, progress=_teller(prefix)
                 )
+            except KeyboardInterrupt:
+                tell(f"{prefix}interrupted. What was applied stays, and the next sync goes on from there.")
+                raise
             except CedeError as error:
                 result = SyncResult(name=app.name, outcome="Error", error=str(error))
                 tell(f"error: {prefix}{error}")

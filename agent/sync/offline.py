@@ -74,7 +74,8 @@ def diff_revisions(workspace: Workspace, app: Application, revisions: Revisions 
     old, new = revisions.old, revisions.new
     objects = tuple(
         _diff(workspace, app, key, old.objects.get(key), new.objects.get(key))
-        for key in {**new.objects, **old.objects}
+        for key, wanted in {**new.objects, **old.objects}.items()
+        if wanted.tracked or wanted != new.objects.get(key) or key not in old.objects
     )
     status = status_of(objects)
     runs_hooks = status != Status.SYNCED or hooks_digest(old) != hooks_digest(new)

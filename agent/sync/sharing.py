@@ -22,6 +22,7 @@ def settle_claims(
         entry = record.entries.get(step.key)
         return step.wanted.tracked and (entry is None or entry.retired or entry.uid != uid(step.live))
 
+    steps = [step if step.wanted.tracked else _unless_in_git(step, prepared, fleet) for step in steps]
     new = {step.key: step.live for step in steps if is_new_here(step)}
     if not new:
         return steps
@@ -42,6 +43,19 @@ def settle_claims(
         return failed(step.wanted, error, step.live)
 
     return [settled(step) if step.key in new else step for step in steps]
+
+
+def _unless_in_git(step: Apply, prepared: Prepared, fleet: Fleet) -> Apply:
+    """Applying `managedNamespaceMetadata` would strip the labels that another app gives that Namespace."""
+    if not (step.writes and applied_by_cede(step.live)):
+        return step
+    holders = prepared.target.records.holders({step.key: uid(step.live)}).get(step.key, {})
+    others = [app for app, wants in holders.items() if wants and app != prepared.app.name]
+    if not (owners := [app for app in others if not fleet.has_dropped(app, step.key)]):
+        return step
+    hint = "Set its labels and annotations there, and remove managedNamespaceMetadata here."
+    error = ConfigError(f"it belongs to the app {owners[0]}", where=step.key, hint=hint)
+    return failed(step.wanted, error, step.live)
 
 
 def foreign_claims(objects: Iterable[Manifest]) -> list[str]:

@@ -121,3 +121,14 @@ def test_destinations_go_by_context_or_server_and_the_flag_overrides(app, sandbo
         in app.sync("--kubeconfig", two_clusters, expect=2).stderr
     )
     app.sync("--kubeconfig", two_clusters, "--context", "production")
+
+
+def test_managed_namespace_metadata_does_not_strip_another_apps_labels(app):
+    metadata = {"name": app.namespace, "labels": {"istio-injection": "enabled"}}
+    app.deploy({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    other = app.sibling("other")
+    managed = {"labels": {"team": "other"}}
+    other.configure(syncPolicy={"syncOptions": ["CreateNamespace=true"], "managedNamespaceMetadata": managed})
+    other.commit(config_map("theirs"))
+    assert "it belongs to the app shop" in other.sync(expect=1).stdout
+    app.assert_converged()

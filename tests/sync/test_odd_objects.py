@@ -1,7 +1,9 @@
 """Manifests and hand edits that are untidy, and common all the same."""
 
 import json
+from unittest import mock
 
+from cede.agent.sync.journal import Journal
 from tests.support.apps import annotated, config_map, container, edited
 from tests.support.rollouts import deployment, manifest
 from tests.support.waiting import wait_for
@@ -96,3 +98,13 @@ def test_a_namespace_that_only_has_to_exist_is_not_one_of_the_apps_objects(app):
     app.deploy(config_map())
     assert list(app.diff().objects) == ["ConfigMap/settings"]
     app.run("explain", f"namespace/{app.namespace}", expect=0)
+    app.commit(config_map(a="1"))
+    assert list(app.diff("--against", "HEAD~1").objects) == ["ConfigMap/settings"]
+
+
+def test_an_interrupted_sync_says_so_and_the_next_one_finishes(app):
+    app.commit(config_map())
+    with mock.patch.object(Journal, "note_outcome", side_effect=KeyboardInterrupt):
+        assert "interrupted" in app.sync(expect=130).stderr
+    app.sync()
+    app.assert_converged()
