@@ -68,6 +68,7 @@ class Mirror:
         self._usual: SharedFetch[Refs] = SharedFetch(clock)
         self._others: dict[str, SharedFetch[str | None]] = {}
         self._listings: dict[str, Listing] = {}
+        self._rows: dict[str, Entry] = {}
         self._listing_lock = threading.Lock()
         self._repair_lock = threading.Lock()
 
@@ -129,16 +130,18 @@ class Mirror:
         self._objects.close()
         with self._listing_lock:
             self._listings.clear()
+            self._rows = {}
 
     def _list(self, sha: str) -> Listing:
         outcome = self._git("ls-tree", "-r", "-z", "--full-tree", sha)
         if not outcome.ok:
             raise DamagedCacheError(self)
         entries = {}
+        # Most rows are as in the last listing, and sharing their entries saves time and memory.
+        known, self._rows = self._rows, {}
         for row in os.fsdecode(outcome.output).split("\0")[:-1]:
             details, _, path = row.partition("\t")
-            mode, _, blob = details.split()
-            entries[path] = Entry(_KINDS.get(mode, Kind.FILE), blob, executable=mode == "100755")
+            entries[path] = self._rows[details] = known.get(details) or _entry(details)
         return Listing(entries)
 
     def _fetch(self, refspecs: Sequence[str]) -> Refs:
@@ -199,3 +202,8 @@ class Mirror:
     def _git(self, *arguments: str, git_dir: Path | None = None, access: Access | None = None) -> Outcome:
         place = f"--git-dir={git_dir or self.git_dir}"
         return run_git(self._supervisor, place, *arguments, where=str(self.remote), access=access)
+
+
+def _entry(details: str) -> Entry:
+    mode, _, blob = details.split()
+    return Entry(_KINDS.get(mode, Kind.FILE), blob, executable=mode == "100755")

@@ -27,6 +27,7 @@ class Entry(NamedTuple):
 
 
 _FOLDER = Entry(Kind.FOLDER)
+_FOLDER_KINDS = (Kind.FOLDER, Kind.SUBMODULE)
 
 
 class Listing:
@@ -70,7 +71,7 @@ class Found(NamedTuple):
 
     @property
     def is_folder(self) -> bool:
-        return self.entry.kind in (Kind.FOLDER, Kind.SUBMODULE)
+        return self.entry.kind in _FOLDER_KINDS
 
 
 class Snapshot:

@@ -164,6 +164,8 @@ class _Planner:
     def _check_namespaces(self, steps: list[Apply]) -> list[Apply]:
         """A diff goes on without them, since it may well be run before they are made."""
         needed = {step.key.namespace for step in steps if step.diff.action == Action.CREATE}
+        if not needed:
+            return steps
         needed -= {"", *(step.key.namespace for step in steps if step.live)}
         needed -= {hook.key.name for hook in self.desired.hooks if hook.key.group_kind == NAMESPACE_KIND}
         missing = {}
@@ -180,8 +182,10 @@ class _Planner:
         ]
 
     def _check_rollouts(self, steps: list[Apply], claims: Claims) -> list[Apply]:
+        is_rollout = [step.wanted.key[:2] in DRIVEN_KINDS and not step.error for step in steps]
+        if not any(is_rollout):
+            return steps
         changing = {step.key for step in steps if step.writes}
-        is_rollout = [step.key.group_kind in DRIVEN_KINDS and not step.error for step in steps]
         return [
             self._check_rollout(step, claims, changing) if rollout else step
             for step, rollout in zip(steps, is_rollout, strict=True)
@@ -214,6 +218,8 @@ class _Planner:
         return failed(step.wanted, CedeError(what, where=step.key, hint="Restart cede."), step.live)
 
     def _defer_mendable(self, steps: list[Apply]) -> list[Apply]:
+        if not any(step.error for step in steps):
+            return steps
         gates_change = any(
             step.diff.action in (Action.CREATE, Action.UPDATE)
             and (step.key.kind in _GATEKEEPERS or step.key.group == "admissionregistration.k8s.io")
