@@ -78,7 +78,7 @@ def app_for_repo(
     fields = {"repoURL": url, "path": posixpath.normpath(path), "targetRevision": revision}
     source = parse_source(fields | {"directory": {"recurse": recurse}}, Place(Origin("--repo")))
     source = _anchored(source, Path())
-    name = name or _default_name(source)
+    name = name or _default_name(source, namespace or "")
     check_app_name(name, Place(Origin("--name")))
     check_namespace(namespace or "", Place(Origin("--namespace")))
     return Application(
@@ -198,12 +198,12 @@ def _is_repository(path: Path) -> bool:
     return any(os.path.lexists(path / name) for name in (".git", "HEAD"))
 
 
-def _default_name(source: Source) -> str:
-    """Readable, and ending in a hash so that two repositories never share a record, or prune each other."""
+def _default_name(source: Source, namespace: str) -> str:
+    """Readable, and ending in a hash so that two deployments never share a record, or prune each other."""
     repository = _repository_identity(source.repo_url)
     path = "" if source.path == "." else source.path
     words = re.sub(r"[^a-z0-9]+", "-", f"{posixpath.basename(repository)}/{path}".lower())
-    suffix = hashlib.sha256(f"{repository}\n{path}".encode(errors="replace")).hexdigest()[:6]
+    suffix = hashlib.sha256(f"{repository}\n{path}\n{namespace}".encode(errors="replace")).hexdigest()[:6]
     return f"{words.strip('-')[:40].rstrip('-') or 'app'}-{suffix}"
 
 

@@ -1,5 +1,6 @@
 """The `cede` command. Subcommands are imported on demand, so that start-up stays quick."""
 
+import gc
 import importlib
 import os
 import sys
@@ -11,6 +12,7 @@ from cede.config.errors import CedeError
 
 EXIT_ERROR = 2
 _EXIT_INTERRUPTED = 130
+_COLLECT_EVERY = 200_000  # Manifests have no cycles, and the collector would scan them again and again.
 
 # Name: the module under `cede.agent.cli` whose `command` it is, and its line in the help.
 COMMANDS = {
@@ -111,4 +113,8 @@ _accept_debug(cli)
 
 
 def main() -> None:
-    cli(sys.argv[1:], prog_name="cede")
+    gc.set_threshold(_COLLECT_EVERY)
+    try:
+        cli(sys.argv[1:], prog_name="cede")
+    finally:
+        gc.freeze()  # Or the interpreter would search it all for cycles on its way out.

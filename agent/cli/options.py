@@ -110,7 +110,7 @@ _SOURCE_FLAGS = (
     click.option("--path", help="With --repo: the folder that holds the manifests.  [default: the root]"),
     click.option("--revision", help="With --repo: a branch, tag, commit or version range.  [default: HEAD]"),
     click.option("-n", "--namespace", help="With --repo: the namespace of objects that name none."),
-    click.option("--name", help="With --repo: the app's name.  [default: from the repo and path]"),
+    click.option("--name", help="With --repo: the app's name.  [default: from the repo, path and namespace]"),
     click.option("--recurse", is_flag=True, help="With --repo: read subfolders too."),
 )
 # Each gives the command `selection: Selection`; the first also takes apps' names as arguments.

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cache
 
 from cede.agent.cluster.errors import Forbidden, Invalid, NotFound, Unreachable
-from cede.agent.rollout.preflight import check_rollout
 from cede.agent.sync.claims import Claims
 from cede.agent.sync.comparing import Comparer
 from cede.agent.sync.desired import NAMESPACE_KIND, Wanted
@@ -194,6 +193,8 @@ class _Planner:
     def _check_rollout(self, step: Apply, claims: Claims, changing: set[ObjectKey]) -> Apply:
         if claims.followed(step.key, step.live or step.wanted.manifest):
             return self._check_left_to_flagger(step) if step.key.group_kind == CANARY_KIND else step
+        from cede.agent.rollout.preflight import check_rollout  # Slow to import, and most apps have none.
+
         involved = {step.key}
 
         def lookup(key: ObjectKey) -> Manifest | None:

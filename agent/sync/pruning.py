@@ -10,6 +10,7 @@ from cede.agent.sync.dependents import Dependents
 from cede.agent.sync.desired import CRD_KIND, NAMESPACE_KIND
 from cede.agent.sync.fleet import Fleet
 from cede.agent.sync.live import Found
+from cede.agent.sync.plan import describe_source
 from cede.agent.sync.record import Entry, Record
 from cede.agent.sync.steps import Choices, Removal
 from cede.agent.sync.workspace import Prepared
@@ -55,9 +56,9 @@ class Pruner:
         removals = [self._judge(each, each.live) if each.live else each for each in removals]
         removals = self._spare_needed(removals)
         leaving = [each.entry for each in removals if each.deletable]
-        if self._is_most(leaving):
+        if self._is_most(leaving) or self._is_another_app():
             removals = [_doubted(each) if each.deletable else each for each in removals]
-        if doubt := self._doubt(leaving):
+        if doubt := self._doubt([each.entry for each in removals if each.deletable]):
             removals = [_refused(each, doubt) if each.deletable else each for each in removals]
         return removals
 
@@ -162,6 +163,11 @@ class Pruner:
     def _is_most(self, leaving: list[Entry]) -> bool:
         return len(leaving) > _ALWAYS_FEW and len(leaving) * 2 > len(self.record.entries)
 
+    def _is_another_app(self) -> bool:
+        """Whether the record may be that of an unrelated app of the same name."""
+        moved = self.record.summary.source != describe_source(self.prepared.app)
+        return moved and self.record.entries.keys().isdisjoint(self.prepared.desired.objects)
+
     def _doubt(self, leaving: list[Entry]) -> str:
         """Why this render is not believed without a word from the user."""
         app, desired, total = self.prepared.app, self.prepared.desired, len(self.record.entries)
@@ -173,8 +179,8 @@ class Pruner:
         if self._is_most(leaving):
             return f"this commit removes {len(leaving)} of the app's {total} objects. {self._how_to_confirm}"
         # The refused sync still creates its objects, which must not make the same loss look small.
-        if (count := sum(entry.doubted for entry in leaving)) > _ALWAYS_FEW:
-            return f"{count} objects left Git together, most of the app at the time. {self._how_to_confirm}"
+        if any(entry.doubted for entry in leaving):
+            return f"most of the app left Git at once, or another app has its name. {self._how_to_confirm}"
         if deserted := self._deserted_namespace(leaving):
             return (
                 f"the app has left the namespace {deserted} for another. "

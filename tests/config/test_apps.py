@@ -63,6 +63,7 @@ def test_the_default_name_is_the_same_for_one_repository_and_differs_between_two
     ]
     (name,) = {app_for_repo(url, path="prod/").name for url in spellings}
     assert name.startswith("shop-prod-")
+    assert name != app_for_repo(spellings[0], path="prod", namespace="staging").name
     assert name != app_for_repo("https://host.invalid/b/shop.git", path="prod").name
 
 

@@ -231,3 +231,13 @@ def test_an_object_that_becomes_a_hook_is_not_pruned(app):
     assert names(app) == ["a", "hook", "skipped"]
     app.deploy(without=[config_map("skipped")], flags=["--prune"])
     assert names(app) == ["a", "hook"]
+
+
+def test_an_unrelated_app_of_the_same_name_prunes_nothing_of_the_first(app):
+    app.deploy(config_map("first"))
+    app.path = "unrelated"
+    app.configure()
+    app.commit(config_map("second"))
+    for _ in range(2):
+        assert "another app has its name" in app.sync("--prune", expect=1).stdout
+    assert names(app) == ["first", "second"]
