@@ -40,7 +40,7 @@ def at_rest(rig, app):
         until(agent, lambda: agent.metric("cede_git_fetches_total") >= goal)
         return resident(agent)
 
-    with start(rig, *app.flags, "--interval", "20ms") as agent:
+    with start(rig, *app.flags, "--interval", "100ms") as agent:
         until(agent, lambda: agent.metric("cede_app_info", sync_status="Synced"))
         before = after_passes(agent, 100)
         with rig.counting() as counts:
