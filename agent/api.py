@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from cede.agent import apps as _loading
-from cede.agent.sync.diffs import diff_app as _diff_app
-from cede.agent.sync.fleet import Fleet as _Fleet
-from cede.agent.sync.workspace import Workspace as _Workspace
+from cede.agent.apps import loading as _loading
+from cede.agent.apps.fleet import Fleet as _Fleet
+from cede.agent.apps.workspace import Workspace as _Workspace
+from cede.agent.planning.diffs import diff_app as _diff_app
 from cede.config.errors import CedeError
 from cede.config.settings import Settings as _Settings
 from cede.diffing.results import DiffReport as _DiffReport

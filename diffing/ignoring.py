@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from cede.config.apps.ignore import IgnoreRule
 from cede.config.errors import ConfigError
-from cede.config.ignore import IgnoreRule
 from cede.config.manifest import Manifest
 from cede.config.names import HASH_LABEL, PINNED_BY_ANNOTATION
 from cede.diffing import fieldsets, trees

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cede.config.apps.ignore import IgnoreRule, JqFailure
 from cede.config.globs import glob_matches
-from cede.config.ignore import IgnoreRule, JqFailure
 from cede.config.manifest import Manifest, ObjectKey
 from cede.diffing import trees
 from cede.diffing.fieldsets import Position

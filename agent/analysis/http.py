@@ -12,7 +12,7 @@ from urllib.request import getproxies, proxy_bypass
 import urllib3
 from urllib3 import exceptions
 
-from cede.config.analysis_providers import Prometheus, Web, timeout_of
+from cede.config.analysis.providers import Prometheus, Web, timeout_of
 from cede.config.errors import CedeError
 from cede.config.manifest import dig
 

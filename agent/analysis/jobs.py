@@ -6,7 +6,7 @@ from contextlib import suppress
 from cede.agent.analysis.state import Phase
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict, Forbidden
-from cede.config.analysis_providers import Job
+from cede.config.analysis.providers import Job
 from cede.config.manifest import Manifest, ObjectKey, dig, digest, labels, uid
 
 RUN_LABEL = "cede.dev/analysis-run"

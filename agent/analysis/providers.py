@@ -11,10 +11,10 @@ from cede.agent.analysis.masking import presentable
 from cede.agent.analysis.state import Measurement
 from cede.agent.analysis.verdicts import judge
 from cede.agent.clock import Clock
-from cede.config.analysis_metrics import Metric
-from cede.config.analysis_providers import Prometheus, Web, compile_json_path, timeout_of
-from cede.config.conditions import Evaluation
-from cede.config.conditions_values import number
+from cede.config.analysis.condition_values import number
+from cede.config.analysis.conditions import Evaluation
+from cede.config.analysis.metrics import Metric
+from cede.config.analysis.providers import Prometheus, Web, compile_json_path, timeout_of
 from cede.config.durations import parse_duration
 from cede.config.errors import CedeError
 from cede.config.manifest import dig

@@ -25,9 +25,9 @@ from cede.agent.analysis.verdicts import ERROR_RETRY, add_measurement, conclude,
 from cede.agent.clock import Clock
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Forbidden, Invalid
-from cede.config.analysis import Hashes, Missing, Plan, check_analysis, plan_analysis
-from cede.config.analysis_metrics import Metric
-from cede.config.analysis_providers import Job, provider_name, timeout_of
+from cede.config.analysis.metrics import Metric
+from cede.config.analysis.providers import Job, provider_name, timeout_of
+from cede.config.analysis.templates import Hashes, Missing, Plan, check_analysis, plan_analysis
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey
 

@@ -5,10 +5,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from cede.agent.analysis.state import Measurement, MetricState, Phase, Run
-from cede.config.analysis_metrics import NO_LIMIT, Metric
-from cede.config.analysis_providers import Web
-from cede.config.conditions import Evaluation
-from cede.config.conditions_values import ConditionError, is_nan
+from cede.config.analysis.condition_values import ConditionError, is_nan
+from cede.config.analysis.conditions import Evaluation
+from cede.config.analysis.metrics import NO_LIMIT, Metric
+from cede.config.analysis.providers import Web
 
 ERROR_RETRY = 10.0
 _WORST_FIRST: tuple[Phase, ...] = ("Failed", "Error", "Inconclusive")

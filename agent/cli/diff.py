@@ -37,13 +37,13 @@ def command(
       cede diff -f apps/ --local . --against main -o markdown
     """
     from cede.agent.cli.selecting import open_fleet
-    from cede.agent.sync.diffs import diff_app
+    from cede.agent.planning.diffs import diff_app
 
     with open_fleet(selection, settings, local=local) as fleet:
         if against is None:
             apps = [diff_app(fleet, app, prune=prune) for app in fleet.select(selection.names)]
         else:
-            from cede.agent.sync.offline import compare_revisions, diff_revisions
+            from cede.agent.planning.offline import compare_revisions, diff_revisions
 
             pairs = compare_revisions(
                 fleet.workspace, list(fleet.apps.values()), selection.names, against, local

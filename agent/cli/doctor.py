@@ -8,12 +8,12 @@ from contextlib import suppress
 import click
 import msgspec
 
+from cede.agent.apps.workspace import Workspace
 from cede.agent.cli.options import Duration, output_option, settings_options
 from cede.agent.cli.output import print_json, say, tell
 from cede.agent.cluster.errors import Unreachable
 from cede.agent.doctor.examining import Examination
 from cede.agent.doctor.findings import DoctorReport, Finding, HidingApp
-from cede.agent.sync.workspace import Workspace
 from cede.config.settings import Settings
 from cede.diffing.reports.wording import plural, value
 

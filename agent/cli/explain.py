@@ -8,7 +8,7 @@ import click
 from cede.agent.cli.options import Selection, output_option, settings_options, source_options
 from cede.agent.cli.output import print_json, say
 from cede.agent.cli.selecting import open_fleet
-from cede.agent.sync.explain import explain
+from cede.agent.planning.explain import explain
 from cede.config.settings import Settings
 from cede.diffing.explaining import Explanation
 from cede.diffing.reports import wording

@@ -82,8 +82,8 @@ def command(image: str, home: str, replicas: int, **listed: tuple[str, ...]) -> 
       cede manifests --image registry.example.com/cede:1 -n shop | kubectl apply --server-side -f -
       kubectl create configmap cede-apps -n cede-system --from-file apps/
     """
-    from cede.agent.sync.own_crds import own_crd
-    from cede.config.yaml_writing import dump_yaml
+    from cede.agent.apps.own_crds import own_crd
+    from cede.config.files.yaml_writing import dump_yaml
 
     namespaces, allowed, impersonated, crds = (
         list(dict.fromkeys(listed[name])) for name in ("namespaces", "allow", "impersonate", "crds")

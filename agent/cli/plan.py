@@ -37,7 +37,7 @@ def command(
     from cede.agent.foresight import reports
     from cede.agent.foresight.apps import foresee, foresee_revisions
     from cede.agent.foresight.results import PlanReport
-    from cede.agent.sync.offline import compare_revisions
+    from cede.agent.planning.offline import compare_revisions
 
     with open_fleet(selection, settings, local=local) as fleet:
         if against is None:

@@ -19,7 +19,7 @@ from cede.agent.rollout import control
 from cede.agent.rollout.authority import who_drives
 from cede.agent.rollout.view import RolloutView, describe
 from cede.agent.rollout.view_text import as_text
-from cede.agent.sync.store import RecordStore
+from cede.agent.state.store import RecordStore
 from cede.config.manifest import ObjectKey
 from cede.config.names import CANARY_KIND, ROLLOUT_KIND
 from cede.config.settings import Settings

@@ -13,8 +13,8 @@ from cede.config.errors import ConfigError
 from cede.config.settings import Settings
 
 if TYPE_CHECKING:
-    from cede.agent.apps import AppSet
-    from cede.config.schedules import Schedule
+    from cede.agent.apps.loading import AppSet
+    from cede.config.apps.schedules import Schedule
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -97,7 +97,7 @@ def command(selection: Selection, settings: Settings, listen: str, **given: Any)
 
 
 def _schedule(interval: float | None, cron: str | None, zone: str) -> "Schedule":
-    from cede.config.schedules import parse_cron, parse_interval
+    from cede.config.apps.schedules import parse_cron, parse_interval
 
     if cron is None:
         if zone:
@@ -112,7 +112,7 @@ def _apps(selection: Selection, *, prune: bool) -> "AppSet":
     from dataclasses import replace
 
     from cede.agent.cli.selecting import app_set
-    from cede.config.application import Automated
+    from cede.config.apps.application import Automated
 
     given = app_set(selection)
     if prune and not selection.repo:

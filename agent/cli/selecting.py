@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
-from cede.agent.apps import AppSet, app_for_repo, load_apps
+from cede.agent.apps.fleet import Fleet
+from cede.agent.apps.loading import AppSet, app_for_repo, load_apps
+from cede.agent.apps.target import Target
+from cede.agent.apps.workspace import Workspace
 from cede.agent.cli.options import Selection
 from cede.agent.cli.output import tell
-from cede.agent.sync.fleet import Fleet
-from cede.agent.sync.record import Record
-from cede.agent.sync.target import Target
-from cede.agent.sync.workspace import Workspace
+from cede.agent.state.record import Record
 from cede.config.errors import ConfigError
 from cede.config.settings import Settings
 

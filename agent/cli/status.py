@@ -5,17 +5,17 @@ from contextlib import suppress
 
 import click
 
+from cede.agent.apps.fleet import Fleet
 from cede.agent.cli.main import EXIT_ERROR
 from cede.agent.cli.options import Selection, app_options, output_option, settings_options
 from cede.agent.cli.output import print_json, print_table, say, tell
 from cede.agent.cli.selecting import open_fleet, recorded_apps
 from cede.agent.health.verdicts import State
+from cede.agent.planning.planner import make_plan
+from cede.agent.planning.status import AppStatus, StatusReport, status_from_plan, status_from_record
+from cede.agent.planning.steps import Choices
 from cede.agent.service.holds import Windows, with_holds
-from cede.agent.sync.fleet import Fleet
-from cede.agent.sync.planner import make_plan
-from cede.agent.sync.status import AppStatus, StatusReport, status_from_plan, status_from_record
-from cede.agent.sync.steps import Choices
-from cede.config.application import Application
+from cede.config.apps.application import Application
 from cede.config.errors import CedeError
 from cede.config.names import DRIVEN_KINDS
 from cede.config.settings import Settings

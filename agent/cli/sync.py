@@ -54,8 +54,8 @@ def command(
       cede sync shop -f apps/ --prune
     """
     from cede.agent.cli.selecting import open_fleet
+    from cede.agent.planning.steps import Choices
     from cede.agent.service.holds import Windows, check_manual_sync
-    from cede.agent.sync.steps import Choices
     from cede.agent.sync.syncing import sync_app
 
     results = []

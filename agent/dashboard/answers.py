@@ -17,11 +17,11 @@ from cede.agent.dashboard.shapes import (
     WeightChange,
 )
 from cede.agent.lending.lender import Lender
+from cede.agent.planning.status import AppStatus
 from cede.agent.rollout.survey import survey
 from cede.agent.service.agent import Agent
 from cede.agent.service.reports import AppReport, Findings
 from cede.agent.service.rollouts import Attendant
-from cede.agent.sync.status import AppStatus
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey
 from cede.diffing.results import DiffReport

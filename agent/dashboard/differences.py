@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from cede.config.yaml_writing import dump_yaml
+from cede.config.files.yaml_writing import dump_yaml
 from cede.diffing.reports import wording
 from cede.diffing.reports.unified import patch_lines
 from cede.diffing.results import Action, AppDiff, ObjectDiff, Result

@@ -3,9 +3,9 @@
 from cede.agent.dashboard.differences import Differences
 from cede.agent.dashboard.fields import HeldObject
 from cede.agent.health.verdicts import State
+from cede.agent.planning.status import ObjectStatus
 from cede.agent.rollout.view import RolloutView
-from cede.agent.sync.record import SyncEvent
-from cede.agent.sync.status import ObjectStatus
+from cede.agent.state.record import SyncEvent
 from cede.diffing.results import Result, Status
 
 

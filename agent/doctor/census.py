@@ -10,12 +10,12 @@ from cede.agent.clock import parse_timestamp
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Forbidden
 from cede.agent.lending.loans import loans_of
-from cede.agent.sync.claims import is_in_flight
+from cede.agent.planning.claims import is_in_flight
 from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Manifest, ObjectKey, dig, uid
 from cede.config.names import DRIVEN_KINDS
-from cede.config.rollout import Spec
-from cede.config.routing import routing_of
+from cede.config.rollouts.model import Spec
+from cede.config.rollouts.routing import routing_of
 from cede.config.traffic import Route
 from cede.diffing.ownership import entries
 

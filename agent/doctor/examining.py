@@ -5,13 +5,13 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from cede.agent.apps.workspace import Workspace
 from cede.agent.cluster.errors import Conflict, Forbidden, Invalid, NotFound
 from cede.agent.doctor import symptoms
 from cede.agent.doctor.census import Census, Patient
 from cede.agent.doctor.findings import DoctorReport, Finding, Problem
 from cede.agent.doctor.hiding import Applications
 from cede.agent.doctor.stale import git_owner, hand_back_patch, held_fields
-from cede.agent.sync.workspace import Workspace
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey, api_version
 from cede.config.names import HASH_LABEL

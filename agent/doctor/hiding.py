@@ -7,19 +7,19 @@ from functools import cache, cached_property
 import msgspec
 
 from cede import routers
+from cede.agent.apps.workspace import Prepared, Workspace
 from cede.agent.cluster.errors import Forbidden, Invalid
 from cede.agent.doctor.census import Patient
 from cede.agent.doctor.findings import HidingApp
 from cede.agent.doctor.stale import Held
-from cede.agent.sync.workspace import Prepared, Workspace
-from cede.config.application import Destination, parse_application
-from cede.config.argo_settings import ArgoSettings, with_config_map
+from cede.config.apps.application import Destination, parse_application
+from cede.config.apps.argo_settings import ArgoSettings, with_config_map
+from cede.config.apps.ignore import IgnoreRule
+from cede.config.apps.ignore_parsing import parse_ignore_rule
 from cede.config.errors import CedeError, ConfigError
-from cede.config.ignore import IgnoreRule
-from cede.config.ignore_parsing import parse_ignore_rule
+from cede.config.files.place import Place
 from cede.config.manifest import Document, Manifest, ObjectKey, Origin, annotations, api_version, dig, labels
 from cede.config.names import SYNC_MANAGER
-from cede.config.place import Place
 from cede.diffing.changes import edits_between
 from cede.diffing.results import Change
 from cede.diffing.rules import rules_for

@@ -6,7 +6,7 @@ from typing import Any
 from cede.agent.doctor.census import Patient
 from cede.agent.lending.holding import roots_of
 from cede.agent.lending.loans import loans_of
-from cede.agent.sync.compose import ROUTE_FIELDS
+from cede.agent.planning.compose import ROUTE_FIELDS
 from cede.config.manifest import Manifest, dig
 from cede.diffing import ownership
 from cede.diffing.fieldsets import FieldPath, FieldSet, field_path

@@ -16,10 +16,10 @@ from cede.agent.clock import Clock
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Forbidden
 from cede.agent.rollout.state import State, stored_state
-from cede.config.canary_checks import GATES, plan_checks
-from cede.config.canary_schema import read_canary
 from cede.config.durations import parse_duration
 from cede.config.errors import ConfigError
+from cede.config.flagger.checks import GATES, plan_checks
+from cede.config.flagger.schema import read_canary
 from cede.config.manifest import Manifest
 
 PHASES = {"confirm-rollout": "Waiting", "confirm-promotion": "WaitingPromotion"}

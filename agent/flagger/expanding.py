@@ -9,15 +9,15 @@ from dataclasses import replace
 
 import msgspec
 
-from cede.agent.sync.desired import Desired, Wanted
-from cede.config.canary import target_of
-from cede.config.canary_names import REPLICAS_ANNOTATION, CanaryNames
-from cede.config.canary_objects import generated_objects
-from cede.config.canary_schema import read_canary
+from cede.agent.apps.desired import Desired, Wanted
 from cede.config.errors import ConfigError
+from cede.config.flagger.names import REPLICAS_ANNOTATION, CanaryNames
+from cede.config.flagger.objects import generated_objects
+from cede.config.flagger.parsing import target_of
+from cede.config.flagger.schema import read_canary
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
 from cede.config.names import CANARY_KIND
-from cede.config.rollout_pods import Lookup
+from cede.config.rollouts.pods import Lookup
 
 _CONFIG_REFERENCE = re.compile(rb'"(configMap|secret)(Ref|KeyRef)?":')
 

@@ -8,12 +8,12 @@ from cede.agent.flagger.control import REQUEST_ANNOTATION
 from cede.agent.health.verdicts import conditions_of
 from cede.agent.rollout.frontend import Report
 from cede.agent.rollout.state import STATE_ANNOTATION, Requests, State, encode_state, stored_state
-from cede.config.canary import parse_canary
-from cede.config.canary_checks import check_canary_analysis
-from cede.config.canary_names import REPLICAS_ANNOTATION, CanaryNames, declared_replicas
+from cede.config.flagger.checks import check_canary_analysis
+from cede.config.flagger.names import REPLICAS_ANNOTATION, CanaryNames, declared_replicas
+from cede.config.flagger.parsing import parse_canary
 from cede.config.manifest import Manifest, annotations, dig
-from cede.config.rollout import Spec
-from cede.config.rollout_pods import Lookup
+from cede.config.rollouts.model import Spec
+from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Routing
 
 _PROMOTED = {"Initialized": "True", "Succeeded": "True", "Failed": "False"}

@@ -9,11 +9,11 @@ from cede.agent.analysis.providers import measure
 from cede.agent.flagger.frontend import phase_of
 from cede.agent.rollout.events import Transition
 from cede.agent.rollout.frontend import Report
-from cede.config.analysis_metrics import Metric
-from cede.config.analysis_providers import Web
-from cede.config.canary_checks import webhook
-from cede.config.canary_schema import read_canary
+from cede.config.analysis.metrics import Metric
+from cede.config.analysis.providers import Web
 from cede.config.errors import ConfigError
+from cede.config.flagger.checks import webhook
+from cede.config.flagger.schema import read_canary
 from cede.config.manifest import Manifest, ObjectKey
 
 _ENDINGS = {"RolloutCompleted": "Succeeded", "RolloutAborted": "Failed"}

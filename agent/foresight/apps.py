@@ -4,22 +4,22 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from cede import routers
+from cede.agent.apps.desired import Desired
+from cede.agent.apps.fleet import Fleet
+from cede.agent.apps.workspace import Workspace
 from cede.agent.foresight import consequences
 from cede.agent.foresight.forecast import forecast
 from cede.agent.foresight.outset import Outset, from_cluster, from_revisions
 from cede.agent.foresight.results import AppForecast, RolloutForecast
 from cede.agent.lending.loans import loans_of
+from cede.agent.planning.offline import Revisions, diff_revisions
+from cede.agent.planning.planner import make_plan
+from cede.agent.planning.steps import Apply, Choices
 from cede.agent.rollout.survey import FRONT_ENDS
-from cede.agent.sync.desired import Desired
-from cede.agent.sync.fleet import Fleet
-from cede.agent.sync.offline import Revisions, diff_revisions
-from cede.agent.sync.planner import make_plan
-from cede.agent.sync.steps import Apply, Choices
-from cede.agent.sync.workspace import Workspace
-from cede.config.application import Application
+from cede.config.apps.application import Application
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey
-from cede.config.rollout_pods import Lookup
+from cede.config.rollouts.pods import Lookup
 from cede.diffing.results import Action, AppDiff
 
 _FOLLOWED = "another controller runs it; this is what cede would do with the same steps"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from cede.agent.foresight.outset import Outset
 from cede.agent.foresight.results import Consequence, RolloutForecast
-from cede.agent.sync.dependents import refers_to
+from cede.agent.planning.dependents import refers_to
 from cede.config.durations import format_duration
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS

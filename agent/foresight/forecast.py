@@ -14,11 +14,11 @@ from cede.agent.rollout.goals import managed_names
 from cede.agent.rollout.simulation import Frame
 from cede.agent.rollout.state import State
 from cede.agent.rollout.view import describe_step
-from cede.config.analysis import check_analysis
+from cede.config.analysis.templates import check_analysis
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.names import CANARY_KIND
-from cede.config.rollout_pods import Lookup
+from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Traffic
 
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cede import routers
+from cede.agent.apps.target import Target
 from cede.agent.cluster.errors import Forbidden
 from cede.agent.lending.lender import Lender
 from cede.agent.lending.loans import Borrower
@@ -13,10 +14,9 @@ from cede.agent.rollout.scene import Pin
 from cede.agent.rollout.simulation import World
 from cede.agent.rollout.survey import FRONT_ENDS
 from cede.agent.rollout.templates import new_hash
-from cede.agent.sync.target import Target
 from cede.config.manifest import Manifest, ObjectKey, dig
-from cede.config.rollout import Spec
-from cede.config.rollout_pods import Lookup, selector_text
+from cede.config.rollouts.model import Spec
+from cede.config.rollouts.pods import Lookup, selector_text
 from cede.config.traffic import Route, Traffic
 
 

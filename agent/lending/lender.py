@@ -17,7 +17,7 @@ from cede.agent.cluster.errors import Conflict
 from cede.agent.lending import portions
 from cede.agent.lending.holding import Holding, moves, roots_of
 from cede.agent.lending.loans import Borrower, Loan, Loans, loans_of, with_loans
-from cede.agent.sync.store import RecordStore
+from cede.agent.state.store import RecordStore
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, ObjectKey, annotations, api_version, dig, uid
 from cede.config.names import BORROWING_MANAGER, CONTROLLER_MANAGER, SYNC_MANAGER

@@ -13,12 +13,12 @@ from cede.agent.rollout import argo_status
 from cede.agent.rollout.frontend import Report
 from cede.agent.rollout.replicasets import REVISION
 from cede.agent.rollout.state import STATE_ANNOTATION, Requests, State, encode_state, stored_state
-from cede.config.analysis import check_analysis
+from cede.config.analysis.templates import check_analysis
 from cede.config.manifest import Manifest, annotations, dig
-from cede.config.rollout import Spec, Style
-from cede.config.rollout_parsing import parse_rollout
-from cede.config.rollout_pods import Lookup
-from cede.config.routing import routing_of
+from cede.config.rollouts.model import Spec, Style
+from cede.config.rollouts.parsing import parse_rollout
+from cede.config.rollouts.pods import Lookup
+from cede.config.rollouts.routing import routing_of
 from cede.config.traffic import Routing
 
 _WORKLOAD_GENERATION = "rollout.argoproj.io/workload-generation"

@@ -8,7 +8,7 @@ from cede.agent.rollout.progress import run_name
 from cede.agent.rollout.scene import Side
 from cede.config.manifest import Manifest, dig
 from cede.config.names import HASH_LABEL
-from cede.config.routing import routing_of
+from cede.config.rollouts.routing import routing_of
 
 STEP_PAUSE = "CanaryPauseStep"
 BLUE_GREEN_PAUSE = "BlueGreenPause"

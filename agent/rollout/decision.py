@@ -12,7 +12,7 @@ from cede.agent.rollout.steering import Moves, steer
 from cede.agent.rollout.waiting import SETTLING, shortfall
 from cede.config.durations import format_duration
 from cede.config.manifest import Manifest
-from cede.config.rollout import FOREVER, Spec
+from cede.config.rollouts.model import FOREVER, Spec
 
 Phase = Literal["Healthy", "Progressing", "Paused", "Degraded"]
 

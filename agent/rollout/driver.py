@@ -16,10 +16,10 @@ from cede.agent.rollout.reconciling import Visit
 from cede.agent.rollout.roles import Dresser
 from cede.agent.rollout.state import STATE_ANNOTATION, State, stored_state
 from cede.agent.rollout.survey import survey
-from cede.config.canary_names import declared_replicas
+from cede.config.flagger.names import declared_replicas
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
 from cede.config.names import CANARY_KIND, FINALIZER
-from cede.config.rollout import Spec
+from cede.config.rollouts.model import Spec
 
 
 @dataclass(frozen=True)

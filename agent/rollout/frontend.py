@@ -7,8 +7,8 @@ from cede.agent.rollout.decision import Verdict
 from cede.agent.rollout.scene import Mesh
 from cede.agent.rollout.state import Requests, State
 from cede.config.manifest import Manifest
-from cede.config.rollout import Spec
-from cede.config.rollout_pods import Lookup
+from cede.config.rollouts.model import Spec
+from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Routing
 
 

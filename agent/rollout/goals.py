@@ -7,7 +7,7 @@ from math import ceil, floor
 from msgspec import structs
 
 from cede.agent.rollout.scene import Scene
-from cede.config.rollout import Spec, Stage
+from cede.config.rollouts.model import Spec, Stage
 from cede.config.traffic import Traffic
 
 

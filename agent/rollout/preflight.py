@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cede import routers
-from cede.config.analysis import check_analysis
-from cede.config.canary import parse_canary
-from cede.config.canary_checks import check_canary_analysis
+from cede.config.analysis.templates import check_analysis
 from cede.config.errors import RouteError
+from cede.config.flagger.checks import check_canary_analysis
+from cede.config.flagger.parsing import parse_canary
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, labels
 from cede.config.names import CANARY_KIND, HASH_LABEL, PINNED_BY_ANNOTATION, ROLLOUT_KIND
-from cede.config.rollout import Spec
-from cede.config.rollout_parsing import parse_rollout
-from cede.config.rollout_pods import Lookup
-from cede.config.routing import routing_of
+from cede.config.rollouts.model import Spec
+from cede.config.rollouts.parsing import parse_rollout
+from cede.config.rollouts.pods import Lookup
+from cede.config.rollouts.routing import routing_of
 from cede.config.traffic import Route
 
 

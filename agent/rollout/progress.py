@@ -7,7 +7,7 @@ from cede.agent.rollout.goals import goal_of
 from cede.agent.rollout.scene import Scene
 from cede.agent.rollout.waiting import holds_traffic, shortfall
 from cede.config.manifest import Manifest
-from cede.config.rollout import Step
+from cede.config.rollouts.model import Step
 
 
 def advance(scene: Scene) -> Scene:

@@ -15,7 +15,7 @@ from cede.agent.rollout.state import State
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, digest, labels, uid
 from cede.config.names import HASH_LABEL
-from cede.config.rollout import Pods, RoleMetadata, Spec
+from cede.config.rollouts.model import Pods, RoleMetadata, Spec
 
 REVISION = "rollout.argoproj.io/revision"
 _HISTORY = "rollout.argoproj.io/revision-history"

@@ -7,8 +7,8 @@ from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict, NotFound, Unreachable
 from cede.agent.rollout.replicasets import ReplicaSets
 from cede.config.manifest import Manifest, ObjectKey, dig, labels, uid
-from cede.config.rollout import Spec
-from cede.config.rollout_pods import selector_matches
+from cede.config.rollouts.model import Spec
+from cede.config.rollouts.pods import selector_matches
 
 RECHECK = 30.0  # A disruption budget gives no sign when it has room again.
 

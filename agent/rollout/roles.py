@@ -10,7 +10,7 @@ from cede.agent.rollout.replicasets import ReplicaSets, role_for
 from cede.agent.rollout.state import State
 from cede.config.errors import ClusterError
 from cede.config.manifest import Manifest, ObjectKey, dig, uid
-from cede.config.rollout import Pods, RoleMetadata
+from cede.config.rollouts.model import Pods, RoleMetadata
 
 _FIRST_RETRY = 10.0
 _LAST_RETRY = 900.0

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import structs
 
 from cede.agent.rollout.state import Requests, Sighting, State
-from cede.config.rollout import Spec
+from cede.config.rollouts.model import Spec
 
 Side = Literal["stable", "canary"]
 Part = Literal["stable", "canary", "split"]

@@ -13,7 +13,7 @@ from cede.agent.rollout.scene import Mesh, Observed, Pin, Revision
 from cede.agent.rollout.sizing import Size
 from cede.agent.rollout.state import Requests, State
 from cede.agent.rollout.steering import Moves
-from cede.config.rollout import Spec
+from cede.config.rollouts.model import Spec
 from cede.config.traffic import Traffic
 
 _MOST_DECISIONS = 10_000

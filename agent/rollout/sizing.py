@@ -5,7 +5,7 @@ from math import ceil
 
 from cede.agent.rollout.goals import Goal
 from cede.agent.rollout.scene import Revision, Scene
-from cede.config.rollout import FOREVER
+from cede.config.rollouts.model import FOREVER
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from cede.agent.rollout.state import State
 from cede.config.errors import CedeError, ConfigError, RouteError
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.names import CANARY_KIND, ROLLOUT_KIND
-from cede.config.rollout import Spec
-from cede.config.rollout_pods import selector_text
+from cede.config.rollouts.model import Spec
+from cede.config.rollouts.pods import selector_text
 
 FRONT_ENDS: dict[tuple[str, str], FrontEnd] = {ROLLOUT_KIND: RolloutFrontEnd(), CANARY_KIND: CanaryFrontEnd()}
 

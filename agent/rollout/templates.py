@@ -6,7 +6,7 @@ import msgspec
 
 from cede.config.manifest import Manifest, annotations, clone, dig, digest
 from cede.config.names import HASH_LABEL
-from cede.config.rollout import Pods, RoleMetadata
+from cede.config.rollouts.model import Pods, RoleMetadata
 
 ROLE_ANNOTATION = "rollout.argoproj.io/ephemeral-metadata"
 

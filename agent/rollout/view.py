@@ -20,7 +20,7 @@ from cede.agent.rollout.survey import Survey, survey
 from cede.config.durations import format_duration
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.names import CANARY_KIND
-from cede.config.rollout import FOREVER, Step
+from cede.config.rollouts.model import FOREVER, Step
 from cede.config.settings import RolloutMode
 
 _PHASES: dict[str, Phase] = {"Healthy": "Healthy", "Suspended": "Paused", "Degraded": "Degraded"}

@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from cede.agent.apps.target import Target
+from cede.agent.apps.workspace import Workspace
 from cede.agent.service import heap
 from cede.agent.service.catalog import Catalog
 from cede.agent.service.configuration import Configuration
@@ -22,10 +24,8 @@ from cede.agent.service.roster import Roster
 from cede.agent.service.services import Services
 from cede.agent.service.site import Site
 from cede.agent.service.workqueue import WorkQueue
-from cede.agent.sync.target import Target
-from cede.agent.sync.workspace import Workspace
+from cede.config.apps.schedules import Interval, Schedule
 from cede.config.manifest import Manifest, ObjectKey
-from cede.config.schedules import Interval, Schedule
 from cede.config.settings import Settings
 
 _TICK = 0.5

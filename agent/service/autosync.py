@@ -6,17 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from cede.agent.cluster.errors import Conflict, Unreachable
+from cede.agent.planning.plan import Plan
+from cede.agent.planning.steps import Apply
 from cede.agent.service.catalog import Listed
 from cede.agent.service.notifications import Notice
 from cede.agent.service.pacing import Attempts, Fights
 from cede.agent.service.services import Services
 from cede.agent.service.site import Site
-from cede.agent.sync.lease import Lease, LeaseError
+from cede.agent.state.lease import Lease, LeaseError
+from cede.agent.state.record import Record, encoded
 from cede.agent.sync.outcomes import WROTE, SyncResult
 from cede.agent.sync.patience import Patience
-from cede.agent.sync.plan import Plan
-from cede.agent.sync.record import Record, encoded
-from cede.agent.sync.steps import Apply
 from cede.agent.sync.syncing import carry_out, may_start, result_of
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey

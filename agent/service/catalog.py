@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from cede.agent.apps.fleet import Fleet, child_apps, repositories_of
+from cede.agent.apps.workspace import LastRender, Prepared, Workspace
 from cede.agent.sources.renderer import Commit
-from cede.agent.sync.fleet import Fleet, child_apps, repositories_of
-from cede.agent.sync.workspace import LastRender, Prepared, Workspace
-from cede.config.application import Application
+from cede.config.apps.application import Application
+from cede.config.apps.schedules import own_schedule
 from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Document, ObjectKey
-from cede.config.schedules import own_schedule
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cede.agent.apps import AppSet
+from cede.agent.apps.loading import AppSet
+from cede.config.apps.schedules import own_schedule
+from cede.config.apps.windows import parse_windows
 from cede.config.errors import ConfigError
+from cede.config.files.reading import read_manifests
 from cede.config.manifest import ObjectKey
-from cede.config.reading import read_manifests
-from cede.config.schedules import own_schedule
-from cede.config.windows import parse_windows
 
 
 class Configuration:

@@ -6,23 +6,23 @@ It works from the record alone, so it needs neither Git nor selfHeal, and deploy
 from collections.abc import Iterable
 from functools import cache
 
+from cede.agent.apps.desired import Desired, Wanted
+from cede.agent.apps.workspace import Prepared
 from cede.agent.cluster.errors import Conflict
+from cede.agent.planning.claims import Claims
+from cede.agent.planning.comparing import Comparer
+from cede.agent.planning.plan import Plan
+from cede.agent.planning.replicas import ReplicaKeepers
+from cede.agent.planning.steps import Choices
 from cede.agent.service.site import Site
 from cede.agent.sources.renderer import Rendering
-from cede.agent.sync.claims import Claims
-from cede.agent.sync.comparing import Comparer
-from cede.agent.sync.desired import Desired, Wanted
+from cede.agent.state.record import Record
 from cede.agent.sync.patience import Patience
-from cede.agent.sync.plan import Plan
-from cede.agent.sync.record import Record
-from cede.agent.sync.replicas import ReplicaKeepers
-from cede.agent.sync.steps import Choices
-from cede.agent.sync.workspace import Prepared
 from cede.agent.sync.writing import Writer
-from cede.config.application import Application
+from cede.config.apps.application import Application
+from cede.config.apps.sync_options import options_for
 from cede.config.manifest import Manifest, ObjectKey, Origin, api_version
 from cede.config.names import DRIVEN_KINDS
-from cede.config.sync_options import options_for
 from cede.diffing import ownership
 from cede.diffing.rules import Jq
 

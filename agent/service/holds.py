@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from cede.agent.apps.target import Target
+from cede.agent.apps.workspace import Prepared
 from cede.agent.service.suspension import Suspension, suspension_of
-from cede.agent.sync.target import Target
-from cede.agent.sync.workspace import Prepared
-from cede.config.application import Application
+from cede.config.apps.application import Application
+from cede.config.apps.windows import Window, blocking, parse_windows
 from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Document, ObjectKey
-from cede.config.windows import Window, blocking, parse_windows
 
 if TYPE_CHECKING:
-    from cede.agent.sync.status import AppStatus
+    from cede.agent.planning.status import AppStatus
 
 
 class Windows:

@@ -8,7 +8,7 @@ from cede import routers
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.names import DRIVEN_KINDS
-from cede.config.routing import routing_of
+from cede.config.rollouts.routing import routing_of
 
 Listener = Callable[[ObjectKey], None]
 

@@ -7,7 +7,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from cede.agent.apps.workspace import Prepared
 from cede.agent.cluster.errors import Conflict
+from cede.agent.planning.plan import Plan
+from cede.agent.planning.planner import make_plan
+from cede.agent.planning.status import AppStatus
+from cede.agent.planning.steps import Choices
 from cede.agent.service.autosync import AutoSync, Interrupted
 from cede.agent.service.catalog import FleetView, Listed
 from cede.agent.service.handback import hand_back
@@ -19,16 +24,11 @@ from cede.agent.service.services import Services
 from cede.agent.service.site import Site
 from cede.agent.service.suspension import mark_key
 from cede.agent.service.tenure import Busy
-from cede.agent.sync.plan import Plan
-from cede.agent.sync.planner import make_plan
-from cede.agent.sync.record import Record
-from cede.agent.sync.status import AppStatus
-from cede.agent.sync.steps import Choices
-from cede.agent.sync.workspace import Prepared
+from cede.agent.state.record import Record
+from cede.config.apps.sync_policy import Retry
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS
-from cede.config.sync_policy import Retry
 from cede.diffing.results import Action, Status
 
 _SOON = 1.0

@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 
 from cede.agent.service.informer import Scope
 from cede.agent.service.site import LEASES, Site
-from cede.agent.sync.lease import DURATION, has_exited, new_identity
+from cede.agent.state.lease import DURATION, has_exited, new_identity
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey, annotations, dig
 from cede.config.names import CONTROLLER_MANAGER

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from cede.agent.sync.planner import Memory
-from cede.agent.sync.record import Record
-from cede.agent.sync.status import ObjectStatus, object_status
-from cede.agent.sync.steps import Apply
-from cede.agent.sync.workspace import Prepared
+from cede.agent.apps.workspace import Prepared
+from cede.agent.planning.planner import Memory
+from cede.agent.planning.status import ObjectStatus, object_status
+from cede.agent.planning.steps import Apply
+from cede.agent.state.record import Record
 from cede.config.manifest import Manifest, ObjectKey, annotations, labels, uid
 from cede.config.names import DRIVEN_KINDS
 

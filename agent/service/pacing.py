@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from cede.config.apps.sync_policy import Retry
 from cede.config.durations import format_duration
 from cede.config.manifest import ObjectKey
-from cede.config.sync_policy import Retry
 from cede.diffing.results import Cause, ObjectDiff
 
 _FREE_HEALS = 3

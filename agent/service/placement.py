@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from cede.agent.planning.status import AppStatus
 from cede.agent.service.catalog import Listed
 from cede.agent.service.keeper import Keeper
 from cede.agent.service.members import Members
@@ -10,8 +11,7 @@ from cede.agent.service.reports import Findings
 from cede.agent.service.roster import Roster
 from cede.agent.service.services import Services
 from cede.agent.service.site import Site
-from cede.agent.sync.status import AppStatus
-from cede.config.application import Application
+from cede.config.apps.application import Application
 from cede.config.errors import CedeError
 
 _log = logging.getLogger(__name__)

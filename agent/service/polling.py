@@ -16,9 +16,9 @@ from cede.agent.service.webhooks import repository_key
 from cede.agent.service.workqueue import WorkQueue
 from cede.agent.sources.renderer import Commit
 from cede.agent.sources.urls import display_url
-from cede.config.application import Application
+from cede.config.apps.application import Application
+from cede.config.apps.schedules import Cron, Schedule, own_schedule
 from cede.config.errors import CedeError
-from cede.config.schedules import Cron, Schedule, own_schedule
 
 _Repositories = tuple[str, ...]
 

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
+from cede.agent.apps.target import Target
 from cede.agent.health.verdicts import State, worst
+from cede.agent.planning.plan import Plan, describe_source
+from cede.agent.planning.status import AppStatus, ObjectStatus, hidden_edits, object_status
 from cede.agent.rollout.view import RolloutView
 from cede.agent.service.memory import AppMemory
-from cede.agent.sync.plan import Plan, describe_source
-from cede.agent.sync.record import Record, SyncEvent
-from cede.agent.sync.status import AppStatus, ObjectStatus, hidden_edits, object_status
-from cede.agent.sync.target import Target
-from cede.config.application import Application
+from cede.agent.state.record import Record, SyncEvent
+from cede.config.apps.application import Application
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey
 from cede.diffing.results import AppDiff, Result

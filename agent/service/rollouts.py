@@ -17,11 +17,11 @@ from cede.agent.rollout.view import RolloutView, describe
 from cede.agent.service.reports import LoanEvent, RolloutReport, Weight
 from cede.agent.service.site import Site
 from cede.agent.service.tenure import Busy
-from cede.agent.sync.lease import Lease
+from cede.agent.state.lease import Lease
+from cede.config.apps.sync_policy import Retry
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, dig, uid
 from cede.config.names import FINALIZER
-from cede.config.sync_policy import Retry
 
 _GATHER = 0.05
 _WHILE_BUSY = 1.0

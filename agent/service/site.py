@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from cede.agent.apps.target import Target
 from cede.agent.cluster.client import Cluster, Listing
 from cede.agent.cluster.discovery import Resource
 from cede.agent.cluster.errors import NotFound
@@ -15,9 +16,8 @@ from cede.agent.service.interests import Interests
 from cede.agent.service.suspension import Suspension
 from cede.agent.service.tenure import Tenure
 from cede.agent.service.watches import Watches
-from cede.agent.sync.record import Record, Summary
-from cede.agent.sync.store import ROLE_LABEL, RecordError, RecordStore, state_name
-from cede.agent.sync.target import Target
+from cede.agent.state.record import Record, Summary
+from cede.agent.state.store import ROLE_LABEL, RecordError, RecordStore, state_name
 from cede.config.manifest import Manifest, ObjectKey
 
 LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases", namespaced=True)

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import msgspec
 
+from cede.agent.apps.target import Target
 from cede.agent.clock import timestamp
 from cede.agent.cluster.errors import Forbidden
-from cede.agent.sync.store import ROLE_LABEL, state_name
-from cede.agent.sync.target import Target
+from cede.agent.state.store import ROLE_LABEL, state_name
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.names import APP_LABEL, CONTROLLER_MANAGER
 from cede.diffing.results import Result

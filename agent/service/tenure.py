@@ -4,8 +4,8 @@ import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
-from cede.agent.sync.lease import Lease, LeaseError
-from cede.agent.sync.target import Target
+from cede.agent.apps.target import Target
+from cede.agent.state.lease import Lease, LeaseError
 
 
 class Busy(LeaseError):

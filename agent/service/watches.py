@@ -5,10 +5,10 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from cede.agent.apps.live import Found, LiveObjects
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.discovery import Resource
 from cede.agent.service.informer import Cached, Informer, OnChange, Scope
-from cede.agent.sync.live import Found, LiveObjects
 from cede.config.errors import ClusterError
 from cede.config.manifest import Manifest, ObjectKey
 

@@ -4,7 +4,7 @@ import os
 
 from cede.agent.sources.credentials import secret_setting
 from cede.agent.sources.urls import Remote, display_url
-from cede.config.application import Application
+from cede.config.apps.application import Application
 from cede.config.errors import SourceError
 
 

@@ -22,8 +22,8 @@ from cede.agent.sources.snapshot import Entry, Kind, Listing, Store
 from cede.agent.sources.storage import FileCache
 from cede.agent.sources.tools import Tool, tool_environment
 from cede.agent.sources.urls import Remote, display_url
+from cede.config.apps.source import Source
 from cede.config.errors import SourceError
-from cede.config.source import Source
 
 _CACHE_LIMIT = 512 << 20
 _UNPACKED_LIMIT = 100 << 20  # Helm's own.

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from cede.agent.sources.objects import object_id
 from cede.agent.sources.parsed import FolderCache, ParsedFile
 from cede.agent.sources.snapshot import Found, Kind, Snapshot
+from cede.config.apps.source import Directory
 from cede.config.errors import SourceError
+from cede.config.files.reading import Parsed, read_manifests
 from cede.config.globs import glob_matches
-from cede.config.reading import Parsed, read_manifests
-from cede.config.source import Directory
 
 MAX_TOTAL_BYTES = 256 * 2**20
 

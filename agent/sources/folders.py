@@ -5,9 +5,9 @@ import posixpath
 from typing import Literal
 
 from cede.agent.sources.snapshot import Found, Snapshot
+from cede.config.apps.source import Source, with_overrides
 from cede.config.errors import MissingPathError, SourceError
-from cede.config.reading import read_yaml
-from cede.config.source import Source, with_overrides
+from cede.config.files.reading import read_yaml
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 

@@ -13,9 +13,9 @@ from cede.agent.sources.kustomizations import values_at
 from cede.agent.sources.processes import Outcome
 from cede.agent.sources.snapshot import Found
 from cede.agent.sources.tools import Tool, tool_environment
+from cede.config.apps.source import Helm
 from cede.config.errors import SourceError
-from cede.config.reading import Parsed, read_yaml
-from cede.config.source import Helm
+from cede.config.files.reading import Parsed, read_yaml
 
 _DEPENDENCY_FILES = ("Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock")
 _MISSING_DEPENDENCY = re.compile(r"found in \S+, but missing in charts/ directory")

@@ -11,9 +11,9 @@ from cede.agent.sources.complaints import values_in
 from cede.agent.sources.job import Job
 from cede.agent.sources.snapshot import Found, Snapshot
 from cede.agent.sources.urls import display_url
+from cede.config.apps.source import Helm
 from cede.config.errors import SourceError
-from cede.config.reading import dump_yaml
-from cede.config.source import Helm
+from cede.config.files.reading import dump_yaml
 
 _GLOB = re.compile(r"[*?[]")
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from cede.agent.sources.processes import Supervisor
 from cede.agent.sources.snapshot import Found, Snapshot
 from cede.agent.sources.urls import display_url
-from cede.config.application import Application, Source
+from cede.config.apps.application import Application, Source
+from cede.config.files.reading import Parsed, read_manifests
 from cede.config.manifest import Document, Origin
-from cede.config.reading import Parsed, read_manifests
 
 _VARIABLE = re.compile(r"\$(?:(\$)|\{([^}]*)\}|(\w+))", re.ASCII)
 _RELEASE = re.compile(r"v?\d+\.\d+(\.\d+)?")

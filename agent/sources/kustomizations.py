@@ -10,7 +10,7 @@ from cede.agent.sources.folders import KUSTOMIZATION_NAMES
 from cede.agent.sources.snapshot import Found, Snapshot
 from cede.agent.sources.urls import display_url
 from cede.config.errors import SourceError
-from cede.config.reading import read_yaml
+from cede.config.files.reading import read_yaml
 
 # In lower case, because Kustomize reads its keys in any case.
 _BASES = ("resources", "bases", "components")

@@ -11,9 +11,9 @@ from cede.agent.sources.job import Job, read_generated
 from cede.agent.sources.kustomizations import References, find_kustomization
 from cede.agent.sources.snapshot import Found
 from cede.agent.sources.tools import Tool, tool_environment
+from cede.config.apps.source import Kustomize
 from cede.config.errors import SourceError
-from cede.config.reading import Parsed, dump_yaml, read_yaml
-from cede.config.source import Kustomize
+from cede.config.files.reading import Parsed, dump_yaml, read_yaml
 
 
 def render_kustomize(job: Job, build_options: Sequence[str]) -> Parsed:

@@ -8,7 +8,7 @@ import msgspec
 import yaml
 
 from cede.agent.sources.storage import FileCache
-from cede.config import reading
+from cede.config.files import reading
 from cede.config.manifest import Document, same_manifest
 
 _FORMAT = 1

@@ -21,10 +21,10 @@ from cede.agent.sources.snapshot import Snapshot
 from cede.agent.sources.storage import FileCache
 from cede.agent.sources.urls import Remote
 from cede.agent.sources.worktree import open_worktree
-from cede.config.application import Application, Directory, Source
+from cede.config.apps.application import Application, Directory, Source
 from cede.config.errors import ConfigError, SourceError
+from cede.config.files.reading import Parsed
 from cede.config.manifest import Document
-from cede.config.reading import Parsed
 
 if TYPE_CHECKING:
     from cede.agent.sources.charts import Charts

@@ -1,1 +1,1 @@
-"""One plan per app, which `diff` prints and `sync` carries out."""
+"""Carries out a plan: order, hooks, health gates, pruning and the record."""

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TypeVar
 
+from cede.agent.apps.confining import as_the_app
+from cede.agent.apps.desired import CRD_KIND, NAMESPACE_KIND, Wanted
+from cede.agent.apps.ordering import Phase, hook_phases, kind_rank, wave_of
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Unreachable
-from cede.agent.sync.confining import as_the_app
-from cede.agent.sync.desired import CRD_KIND, NAMESPACE_KIND, Wanted
+from cede.agent.planning.plan import Plan
+from cede.agent.planning.refusals import explained
+from cede.agent.planning.steps import Apply, Removal
+from cede.agent.state.lease import LeaseError
 from cede.agent.sync.gates import Gates, Unhealthy
 from cede.agent.sync.hooks import Hooks
 from cede.agent.sync.journal import Journal
-from cede.agent.sync.lease import LeaseError
-from cede.agent.sync.ordering import Phase, hook_phases, kind_rank, wave_of
 from cede.agent.sync.outcomes import Done, Verb
 from cede.agent.sync.patience import OutOfTime, Patience
-from cede.agent.sync.plan import Plan
-from cede.agent.sync.refusals import explained
-from cede.agent.sync.steps import Apply, Removal
 from cede.agent.sync.writing import Writer
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from cede.agent.apps.desired import Wanted
+from cede.agent.apps.workspace import Prepared
 from cede.agent.health.rules import counted_health
 from cede.agent.health.verdicts import State
-from cede.agent.sync.desired import Wanted
 from cede.agent.sync.patience import OutOfTime, Patience
-from cede.agent.sync.workspace import Prepared
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey, api_version
 

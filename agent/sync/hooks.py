@@ -3,9 +3,9 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from cede.agent.apps.desired import Wanted
+from cede.agent.apps.ordering import Phase, delete_policies
 from cede.agent.cluster.errors import Conflict
-from cede.agent.sync.desired import Wanted
-from cede.agent.sync.ordering import Phase, delete_policies
 from cede.agent.sync.writing import Writer
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey, annotations, uid

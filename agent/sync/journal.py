@@ -7,9 +7,9 @@ import msgspec
 
 from cede.agent.clock import timestamp
 from cede.agent.cluster.client import Cluster
+from cede.agent.planning.plan import Plan, describe_source, hooks_digest
+from cede.agent.state.record import Entry, SyncEvent, encoded
 from cede.agent.sync.outcomes import WROTE, Done
-from cede.agent.sync.plan import Plan, describe_source, hooks_digest
-from cede.agent.sync.record import Entry, SyncEvent, encoded
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS
 

@@ -2,11 +2,11 @@
 
 from math import inf
 
+from cede.agent.apps.confining import routes_named_by, user_of
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.discovery import Resource
 from cede.agent.cluster.errors import Forbidden
-from cede.agent.sync.confining import routes_named_by, user_of
-from cede.agent.sync.plan import Plan
+from cede.agent.planning.plan import Plan
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS
 from cede.diffing.results import Action

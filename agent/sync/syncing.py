@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import msgspec
 
+from cede.agent.apps.fleet import Fleet
 from cede.agent.cluster.client import Cluster
+from cede.agent.planning.plan import Plan
+from cede.agent.planning.planner import make_plan
+from cede.agent.planning.steps import Choices
 from cede.agent.sync.executor import Executor
-from cede.agent.sync.fleet import Fleet
 from cede.agent.sync.outcomes import Done, Progress, SyncResult
 from cede.agent.sync.patience import Patience
 from cede.agent.sync.permissions import require_permissions
-from cede.agent.sync.plan import Plan
-from cede.agent.sync.planner import make_plan
-from cede.agent.sync.steps import Choices
 from cede.agent.sync.waiting import Attendant
 from cede.config.errors import UnsupportedError
 from cede.config.names import DRIVEN_KINDS

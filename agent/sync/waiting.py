@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from cede.agent.apps.target import Target
 from cede.agent.cluster.client import Cluster
 from cede.agent.health.rules import health_of
 from cede.agent.health.verdicts import State
 from cede.agent.rollout.authority import who_drives
-from cede.agent.sync.lease import Lease
+from cede.agent.state.lease import Lease
 from cede.agent.sync.outcomes import Progress, RolloutResult
 from cede.agent.sync.patience import Patience
-from cede.agent.sync.target import Target
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.names import FINALIZER
 from cede.config.settings import Settings

@@ -8,11 +8,11 @@ import msgspec
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict, NotFound
 from cede.agent.lending.portions import guarded
-from cede.agent.sync.comparing import TRIES
+from cede.agent.planning.comparing import TRIES
+from cede.agent.planning.plan import Plan
+from cede.agent.planning.steps import Apply, Removal
+from cede.agent.state.record import Entry
 from cede.agent.sync.patience import Patience
-from cede.agent.sync.plan import Plan
-from cede.agent.sync.record import Entry
-from cede.agent.sync.steps import Apply, Removal
 from cede.config.manifest import Manifest, ObjectKey, api_version, uid
 from cede.config.names import DRIVEN_KINDS, SYNC_MANAGER
 from cede.diffing import ownership

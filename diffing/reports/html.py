@@ -7,7 +7,7 @@ from importlib import resources
 
 from msgspec import UNSET
 
-from cede.config.yaml_writing import dump_yaml
+from cede.config.files.yaml_writing import dump_yaml
 from cede.diffing.reports import wording
 from cede.diffing.reports.unified import patch_lines
 from cede.diffing.reports.wording import Row

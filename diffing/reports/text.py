@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import UNSET
 
-from cede.config.yaml_writing import dump_yaml
+from cede.config.files.yaml_writing import dump_yaml
 from cede.diffing.reports import wording
 from cede.diffing.reports.wording import Row
 from cede.diffing.results import AppDiff, DiffReport, ObjectDiff, Status

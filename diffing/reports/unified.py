@@ -3,8 +3,8 @@
 import difflib
 from collections.abc import Iterator
 
+from cede.config.files.yaml_writing import dump_yaml
 from cede.config.manifest import Manifest
-from cede.config.yaml_writing import dump_yaml
 from cede.diffing.reports import wording
 from cede.diffing.reports.text import Line, painted
 from cede.diffing.results import DiffReport, ObjectDiff

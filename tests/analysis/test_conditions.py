@@ -5,9 +5,9 @@ import random
 import pytest
 
 from cede.agent.analysis.verdicts import judge
-from cede.config.analysis_metrics import Metric
-from cede.config.analysis_providers import Prometheus
-from cede.config.conditions import Evaluation, parse_condition
+from cede.config.analysis.conditions import Evaluation, parse_condition
+from cede.config.analysis.metrics import Metric
+from cede.config.analysis.providers import Prometheus
 from cede.config.errors import CedeError, ConfigError
 
 NAN = math.nan

@@ -2,9 +2,9 @@ import pytest
 
 from cede.agent.analysis.state import Measurement, MetricState, Run
 from cede.agent.analysis.verdicts import add_measurement, conclude, due_at
-from cede.config.analysis_metrics import read_metric
+from cede.config.analysis.metrics import read_metric
+from cede.config.files.place import Place
 from cede.config.manifest import Origin
-from cede.config.place import Place
 from tests.analysis.specs import web
 
 PHASES = {"S": "Successful", "F": "Failed", "I": "Inconclusive", "E": "Error"}

@@ -4,9 +4,9 @@ import time
 import pytest
 
 from cede.agent.analysis.providers import ADDRESS_SETTING, measure
-from cede.config.analysis_metrics import read_metric
+from cede.config.analysis.metrics import read_metric
+from cede.config.files.place import Place
 from cede.config.manifest import Origin
-from cede.config.place import Place
 from tests.support.prometheus import Prometheus
 
 

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from cede.config.analysis import Hashes, check_analysis, plan_analysis
+from cede.config.analysis.templates import Hashes, check_analysis, plan_analysis
 from cede.config.errors import ConfigError, UnsupportedError
 from cede.config.manifest import ObjectKey, dig
 from tests.analysis.specs import reference, rollout, secret_argument, template, web

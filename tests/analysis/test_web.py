@@ -8,9 +8,9 @@ import pytest
 
 from cede.agent.analysis.providers import measure
 from cede.agent.sandbox.processes import free_port
-from cede.config.analysis_metrics import read_metric
+from cede.config.analysis.metrics import read_metric
+from cede.config.files.place import Place
 from cede.config.manifest import Origin
-from cede.config.place import Place
 from tests.analysis.specs import web
 
 

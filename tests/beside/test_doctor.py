@@ -7,8 +7,8 @@ import sys
 import pytest
 import yaml
 
+from cede.agent.apps.workspace import Workspace
 from cede.agent.doctor.examining import Examination
-from cede.agent.sync.workspace import Workspace
 from cede.config.manifest import ObjectKey
 from cede.config.names import HASH_LABEL
 from cede.config.settings import Settings

@@ -4,13 +4,13 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from cede.config import source
-from cede.config.application import Automated, Retry, parse_application
+from cede.config.apps import source
+from cede.config.apps.application import Automated, Retry, parse_application
+from cede.config.apps.sync_options import SYNC_OPTIONS_ANNOTATION, options_for
 from cede.config.durations import format_duration, parse_duration
 from cede.config.errors import ConfigError, UnsupportedError
+from cede.config.files.reading import read_manifests
 from cede.config.globs import glob_matches
-from cede.config.reading import read_manifests
-from cede.config.sync_options import SYNC_OPTIONS_ANNOTATION, options_for
 
 TEXT = """\
 apiVersion: argoproj.io/v1alpha1

@@ -1,6 +1,6 @@
 import pytest
 
-from cede.agent.apps import app_for_repo, load_apps
+from cede.agent.apps.loading import app_for_repo, load_apps
 from cede.config.errors import ConfigError
 from tests.config.test_application import TEXT
 from tests.sources.apps import config_map

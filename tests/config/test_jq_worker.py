@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import jq
 import pytest
 
-from cede.agent.sync.jq_worker import JqWorker
+from cede.agent.apps.jq_worker import JqWorker
+from cede.config.apps.ignore import JqFailure
 from cede.config.errors import ConfigError
-from cede.config.ignore import JqFailure
 from cede.config.manifest import clone
 
 OBJECT = {"a": [{"n": 0}, {"n": 1}, {"n": 2}, {"n": 3}], "nothing": None, "data": {"k": "hunter2"}}

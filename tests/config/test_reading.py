@@ -3,8 +3,8 @@ import traceback
 import pytest
 
 from cede.config.errors import ConfigError
-from cede.config.reading import line_of, read_manifests
-from cede.config.text import MAX_BYTES, MAX_DEPTH
+from cede.config.files.reading import line_of, read_manifests
+from cede.config.files.text import MAX_BYTES, MAX_DEPTH
 
 HEAD = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n"
 JSON_HEAD = '{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"},\n'

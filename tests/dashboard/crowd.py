@@ -8,10 +8,10 @@ import urllib3
 
 from cede.agent.dashboard.access import Access
 from cede.agent.dashboard.serving import dashboard_routes
+from cede.agent.planning.status import AppStatus
 from cede.agent.service.reports import AppReport, Findings
 from cede.agent.service.server import Server
-from cede.agent.sync.record import SyncEvent
-from cede.agent.sync.status import AppStatus
+from cede.agent.state.record import SyncEvent
 
 TOKEN = "a-token-of-some-length"
 TEAMS = ("billing", "catalog", "checkout", "search")

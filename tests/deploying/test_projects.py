@@ -2,10 +2,10 @@
 
 import pytest
 
-from cede.config.confinement import Confinement, NotPermitted
+from cede.config.apps.confinement import Confinement, NotPermitted
+from cede.config.apps.projects import ClusterName, parse_project
 from cede.config.errors import ConfigError, UnsupportedError
 from cede.config.manifest import Document, ObjectKey, Origin
-from cede.config.projects import ClusterName, parse_project
 
 HERE = ClusterName("in-cluster", "https://kubernetes.default.svc")
 ANY = [{"group": "*", "kind": "*"}]

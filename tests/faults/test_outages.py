@@ -10,7 +10,7 @@ import pytest
 from cede.agent.cluster import transport
 from cede.agent.cluster.client import connect
 from cede.agent.rollout import control
-from cede.agent.sync.store import state_name
+from cede.agent.state.store import state_name
 from cede.config.manifest import ObjectKey
 from tests.faults.story import APP
 from tests.support.agent import Agent

@@ -4,11 +4,11 @@ import itertools
 
 import pytest
 
-from cede.agent.apps import load_apps
-from cede.agent.sync.fleet import Fleet
-from cede.agent.sync.planner import make_plan
-from cede.agent.sync.steps import Choices
-from cede.agent.sync.workspace import Workspace
+from cede.agent.apps.fleet import Fleet
+from cede.agent.apps.loading import load_apps
+from cede.agent.apps.workspace import Workspace
+from cede.agent.planning.planner import make_plan
+from cede.agent.planning.steps import Choices
 from cede.config.manifest import ObjectKey, dig, labels
 from cede.config.names import CANARY_KIND, HASH_LABEL
 from cede.config.settings import Settings

@@ -4,11 +4,11 @@ import base64
 
 import pytest
 
-from cede.config.canary import parse_canary
-from cede.config.canary_checks import check_canary_analysis, plan_checks
-from cede.config.canary_objects import generated_objects
-from cede.config.conditions import Evaluation
+from cede.config.analysis.conditions import Evaluation
 from cede.config.errors import ConfigError, UnsupportedError
+from cede.config.flagger.checks import check_canary_analysis, plan_checks
+from cede.config.flagger.objects import generated_objects
+from cede.config.flagger.parsing import parse_canary
 from cede.config.manifest import ObjectKey
 from tests.flagger.samples import GATEWAY, canary, metric_template
 from tests.support.apps import container, edited

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from cede.config.manifest import ObjectKey, dig
-from cede.config.routing import routing_of
+from cede.config.rollouts.routing import routing_of
 from tests.support.rollouts import image_of, with_image
 
 TEMPLATES = "analysis-templates.yaml"

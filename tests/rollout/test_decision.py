@@ -11,7 +11,7 @@ from cede.agent.rollout.goals import pod_split
 from cede.agent.rollout.scene import Mesh, Observed
 from cede.agent.rollout.simulation import World
 from cede.agent.rollout.state import Requests
-from cede.config.rollout import FOREVER, Amount, Scale, Spec, Step
+from cede.config.rollouts.model import FOREVER, Amount, Scale, Spec, Step
 from cede.config.traffic import Traffic
 
 HALF = (Step(weight=50), Step(pause=FOREVER))

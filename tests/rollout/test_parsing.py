@@ -5,9 +5,9 @@ import pytest
 from cede.agent.rollout.preflight import check_rollout
 from cede.config.errors import CedeError, UnsupportedError
 from cede.config.manifest import ObjectKey
-from cede.config.rollout import FOREVER
-from cede.config.rollout_parsing import parse_rollout
-from cede.config.rollout_pods import selector_text
+from cede.config.rollouts.model import FOREVER
+from cede.config.rollouts.parsing import parse_rollout
+from cede.config.rollouts.pods import selector_text
 from tests.support.rollouts import (
     destination,
     host_level,

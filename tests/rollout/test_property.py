@@ -12,9 +12,9 @@ from cede.agent.rollout.goals import managed_names
 from cede.agent.rollout.scene import Pin
 from cede.agent.rollout.simulation import World
 from cede.agent.rollout.state import Requests
-from cede.config.rollout import FOREVER, Amount, Scale, Spec, Step
-from cede.config.rollout_schema import BlueGreenBlock
-from cede.config.rollout_steps import blue_green_steps
+from cede.config.rollouts.model import FOREVER, Amount, Scale, Spec, Step
+from cede.config.rollouts.schema import BlueGreenBlock
+from cede.config.rollouts.steps import blue_green_steps
 from cede.config.traffic import HeaderRoute, Traffic
 
 SEEDS = int(os.environ.get("CEDE_TEST_SEEDS", "60"))

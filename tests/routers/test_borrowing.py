@@ -8,7 +8,7 @@ import cede.routers as routers
 from cede.agent.cluster.errors import Conflict
 from cede.agent.lending.lender import Lender
 from cede.agent.lending.loans import Borrower, loans_of
-from cede.agent.sync.store import RecordStore
+from cede.agent.state.store import RecordStore
 from cede.config.manifest import ObjectKey, clone, labels
 from cede.config.traffic import Traffic
 from tests.support.router_samples import (

@@ -5,7 +5,7 @@ import yaml
 
 import cede.routers as routers
 from cede.config.manifest import ObjectKey
-from cede.config.routing import routing_of
+from cede.config.rollouts.routing import routing_of
 from cede.config.traffic import Traffic
 from tests.support.shared import require_shared
 

@@ -4,7 +4,7 @@ import pytest
 
 import cede.routers as routers
 from cede.config.errors import CedeError
-from cede.config.routing import routing_of
+from cede.config.rollouts.routing import routing_of
 from cede.config.traffic import Routing
 from tests.support.router_samples import OPENSHIFT, SAMPLES, gateway, istio, routes_of
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cede.agent.apps import load_apps
+from cede.agent.apps.loading import load_apps
 from cede.agent.service.configuration import Configuration
 from cede.config.errors import ConfigError
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from cede.agent.sync import store
-from cede.agent.sync.record import Entry, Record, Summary, encoded
-from cede.agent.sync.workspace import LastRender, Workspace
+from cede.agent.apps.workspace import LastRender, Workspace
+from cede.agent.state import store
+from cede.agent.state.record import Entry, Record, Summary, encoded
 from cede.config.errors import SourceError
 from cede.config.manifest import ObjectKey
 from cede.config.settings import Settings

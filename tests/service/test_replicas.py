@@ -2,10 +2,10 @@
 
 import pytest
 
+from cede.agent.apps.target import Target
 from cede.agent.cluster.client import connect
 from cede.agent.service.tenure import Busy, Tenure
-from cede.agent.sync.lease import LeaseError
-from cede.agent.sync.target import Target
+from cede.agent.state.lease import LeaseError
 from cede.config.settings import Settings
 from tests.service.steps import automate, holders, level, tamper
 from tests.support.apps import config_map

@@ -4,12 +4,12 @@ import threading
 import time
 from contextlib import contextmanager
 
-from cede.agent.apps import load_apps
+from cede.agent.apps.loading import load_apps
 from cede.agent.clock import timestamp
 from cede.agent.rollout import control
 from cede.agent.service.agent import Agent, Options
 from cede.agent.service.configuration import Configuration
-from cede.config.schedules import parse_cron
+from cede.config.apps.schedules import parse_cron
 from cede.config.settings import Settings
 from tests.service.steps import automate, phase
 from tests.support.apps import secret

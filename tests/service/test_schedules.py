@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from cede.agent.clock import parse_timestamp, timestamp
-from cede.config.application import Application, Destination
+from cede.config.apps.application import Application, Destination
+from cede.config.apps.schedules import Interval, own_schedule, parse_cron
+from cede.config.apps.windows import blocking, parse_windows
 from cede.config.errors import ConfigError
 from cede.config.manifest import Document, Origin
-from cede.config.schedules import Interval, own_schedule, parse_cron
-from cede.config.windows import blocking, parse_windows
 
 FRIDAY_NOON = parse_timestamp("2026-03-27T12:00:00Z")
 SHOP = Application("shop", destination=Destination(name="in-cluster", namespace="retail"))

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cede.agent.apps.live import DirectReads
 from cede.agent.cluster.errors import Forbidden, Gone, Unreachable
 from cede.agent.service.watches import Watches
-from cede.agent.sync.live import DirectReads
 from cede.config.manifest import ObjectKey, dig
 from tests.support.apps import config_map
 from tests.support.waiting import wait_for

@@ -4,7 +4,7 @@ import traceback
 
 import pytest
 
-from cede.config.application import parse_application
+from cede.config.apps.application import parse_application
 from cede.config.errors import SourceError
 from cede.config.manifest import Document, Origin
 

@@ -99,7 +99,7 @@ def test_a_cached_commit_needs_no_server_but_a_branch_does(renderer, repo, tmp_p
 
 RENDER_IN_A_LOOP = """
 import sys
-from cede.agent.apps import app_for_repo
+from cede.agent.apps.loading import app_for_repo
 from cede.agent.sources.renderer import Renderer
 
 renderer = Renderer(None)

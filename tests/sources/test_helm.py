@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from cede.agent.sources.renderer import Capabilities
-from cede.config.reading import read_manifests
+from cede.config.files.reading import read_manifests
 from tests.sources.apps import app, app_of, config_map, failure, names, traceback_of
 from tests.support.gitrepo import GitRepo
 from tests.support.remotes import WebServer

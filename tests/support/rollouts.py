@@ -13,7 +13,7 @@ from cede.agent.lending.lender import Lender
 from cede.agent.rollout import control
 from cede.agent.rollout.driver import Driver
 from cede.agent.rollout.view import describe
-from cede.agent.sync.store import RecordStore
+from cede.agent.state.store import RecordStore
 from cede.config.manifest import ObjectKey, clone, dig
 from cede.config.names import HASH_LABEL, ROLLOUT_KIND, SYNC_MANAGER
 from tests.support.waiting import wait_for

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import cede.routers as routers
-from cede.config.routing import routing_of
+from cede.config.rollouts.routing import routing_of
 from cede.config.traffic import HeaderRoute, MirrorRoute
 
 GATEWAY = "argoproj-labs/gatewayAPI"

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from cede.agent.sync.store import RecordStore
+from cede.agent.state.store import RecordStore
 from cede.config.manifest import ObjectKey
 from tests.support.apps import annotated, config_map, edited
 from tests.support.rollouts import deployment, manifest, rollout, with_image

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from cede.agent.sync.lease import DURATION, Lease, LeaseError
+from cede.agent.state.lease import DURATION, Lease, LeaseError
 from tests.support.apps import config_map
 from tests.support.clock import FakeClock
 

@@ -1,0 +1,1 @@
+"""Apps, from their files to the objects that they want in a cluster."""

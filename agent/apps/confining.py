@@ -1,0 +1,87 @@
+"""Holds a rendered app to its AppProjects, before anything of it is compared or written."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from cede import routers
+from cede.agent.apps.desired import NAMESPACE_KIND, Desired
+from cede.agent.cluster.client import Cluster
+from cede.config.apps.application import IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Application
+from cede.config.apps.confinement import NotPermitted
+from cede.config.apps.projects import ClusterName
+from cede.config.errors import ConfigError, RouteError
+from cede.config.manifest import Manifest, ObjectKey
+from cede.config.names import ROLLOUT_KIND
+from cede.config.rollouts.routing import routing_of
+
+if TYPE_CHECKING:
+    from cede.agent.apps.workspace import Prepared
+
+
+def confine(app: Application, cluster: Cluster, desired: Desired) -> None:
+    """Raises for the whole app, so that nothing of a commit that oversteps is applied or pruned."""
+    confinement, name = app.confinement, cluster_name(app, cluster)
+    desired.warnings += confinement.notes(app.project)
+    if not confinement.projects:
+        return
+    confinement.check_destination(name, app.destination.namespace, app.origin)
+    user_of(app, cluster)
+    for child in desired.children:  # They are never stored, so only their kind is judged.
+        confinement.check_kind(ObjectKey.of(child.manifest), child.origin, namespaced=True)
+    for wanted in [*desired.objects.values(), *desired.hooks]:
+        key = wanted.key
+        if wanted.tracked:
+            confinement.check_object(name, key, f"{wanted.origin}: {key}")
+        elif key.group_kind == NAMESPACE_KIND:
+            try:
+                confinement.check_object(name, key, "CreateNamespace has no effect")
+            except NotPermitted as error:
+                del desired.objects[key]
+                desired.warnings.append(str(error))
+        for route in routes_named_by(wanted.manifest, desired, cluster.get):
+            confinement.check_object(name, route, f"{wanted.origin}: {key} would write {route}")
+
+
+def why_not_permitted(prepared: "Prepared", key: ObjectKey) -> str:
+    """For pruning: the record may be older than the project, or be that of an earlier app of this name."""
+    try:
+        prepared.app.confinement.check_object(cluster_name(prepared.app, prepared.target.cluster), key, "")
+    except NotPermitted as error:
+        return error.what
+    return ""
+
+
+def routes_named_by(
+    manifest: Manifest, desired: Desired, get: Callable[[ObjectKey], Manifest | None]
+) -> list[ObjectKey]:
+    """What the engine writes for a Rollout, with cede's own rights. Some may be in other namespaces."""
+
+    def lookup(key: ObjectKey) -> Manifest | None:
+        return desired.objects[key].manifest if key in desired.objects else get(key)
+
+    found: list[ObjectKey] = []
+    if ObjectKey.of(manifest).group_kind == ROLLOUT_KIND:
+        with suppress(ConfigError, RouteError):  # Then the engine writes none, and the plan says why.
+            routes = routers.routes_for(routing_of(manifest))
+            found += [route.key for route in routes]
+            found += [route.key for route in routers.bind(routes, lookup)]  # Istio's delegates.
+    return found
+
+
+def cluster_name(app: Application, cluster: Cluster) -> ClusterName:
+    destination, context = app.destination, cluster.context
+    if destination.in_cluster:
+        return ClusterName(IN_CLUSTER_NAME, IN_CLUSTER_SERVER)
+    return ClusterName(destination.name or context.name, destination.server.rstrip("/") or context.server)
+
+
+def user_of(app: Application, cluster: Cluster) -> str:
+    home = app.namespace or cluster.context.namespace
+    return app.confinement.user(cluster_name(app, cluster), app.destination.namespace, home)
+
+
+def as_the_app(prepared: "Prepared", cluster: Cluster) -> Cluster:
+    """The client for the app's own objects. Its record and Lease are always written as cede."""
+    user = user_of(prepared.app, cluster)
+    return cluster.impersonating(user) if user else cluster

@@ -1,0 +1,189 @@
+"""From rendered documents to what an app wants in its cluster: objects, hooks and child apps."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from cede.agent.apps import ordering
+from cede.agent.apps.own_crds import own_crd
+from cede.config.apps.application import Application
+from cede.config.apps.sync_options import SyncOptions, options_for
+from cede.config.errors import ConfigError, UnsupportedError
+from cede.config.manifest import Document, Manifest, ObjectKey, Origin, annotations, dig, same_manifest
+from cede.diffing.normalising import appliable
+
+CRD_KIND = ("apiextensions.k8s.io", "CustomResourceDefinition")
+NAMESPACE_KIND = ("", "Namespace")
+_IDLE_HOOKS = ("PreDelete", "PostDelete", "pre-delete", "post-delete", "pre-rollback", "post-rollback")
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    key: ObjectKey
+    manifest: Manifest
+    origin: Origin
+    options: SyncOptions
+    wave: int = 0
+    # False for what cede adds so that Git's objects can exist. That is never recorded, so never pruned.
+    tracked: bool = True
+
+    def is_like(self, other: "Wanted") -> bool:
+        return self is other or (self == other and same_manifest(self.manifest, other.manifest))
+
+
+Sorted = dict[ObjectKey, tuple[Document, Wanted]]
+
+
+@dataclass
+class Desired:
+    objects: dict[ObjectKey, Wanted] = field(default_factory=dict)
+    hooks: list[Wanted] = field(default_factory=list)
+    children: list[Document] = field(default_factory=list)  # Applications and AppProjects.
+    warnings: list[str] = field(default_factory=list)
+    defined_kinds: dict[tuple[str, str], Wanted] = field(default_factory=dict)  # By the CRDs among `objects`.
+    left_to_others: dict[ObjectKey, str] = field(default_factory=dict)  # Why each must not be pruned.
+
+    def of_kind(self, group_kind: tuple[str, str]) -> list[Wanted]:
+        return [wanted for key, wanted in self.objects.items() if key[:2] == group_kind]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the destination has to say about a render."""
+
+    namespace: str
+    namespaced: Callable[[str, str], bool | None]  # None for a kind that is not served.
+    excludes: Callable[[str, str], bool]
+
+
+def desired_state(
+    app: Application, documents: Iterable[Document], scope: Scope, remembered: Sorted | None = None
+) -> Desired:
+    """With `remembered`, which this updates, an unchanged object is the very one of the last render."""
+    sorter = _Sorter(app, scope, remembered or {})
+    desired = sorter.sort(list(documents))
+    if remembered is not None:
+        remembered.clear()
+        remembered.update(sorter.sorted)
+    return desired
+
+
+class _Sorter:
+    def __init__(self, app: Application, scope: Scope, earlier: Sorted) -> None:
+        self.app, self.scope, self.earlier = app, scope, earlier
+        self.sorted: Sorted = {}
+        self.desired = Desired()
+        self.namespaced: dict[tuple[str, str], bool] = {}
+
+    def sort(self, documents: list[Document]) -> Desired:
+        for document in documents:
+            if document.manifest["kind"] == CRD_KIND[1] and ObjectKey.of(document.manifest)[:2] == CRD_KIND:
+                self._define(document.manifest)
+        known = {id(pair[0]): pair for pair in self.earlier.values()}
+        for document in documents:
+            pair = known.get(id(document))
+            # Its kind may have been defined since, with another scope.
+            if pair and self._is_namespaced(pair[1].key) == bool(pair[1].key.namespace):
+                self._note_options(pair[1].options)
+                self._add_sorted(pair)
+            else:
+                self._add(document)
+        self._add_namespace()
+        self.desired.defined_kinds = {_kind_of(crd.manifest): crd for crd in self.desired.of_kind(CRD_KIND)}
+        return self.desired
+
+    def _add(self, document: Document) -> None:
+        key = ObjectKey.of(document.manifest)
+        if key.group_kind == ("argoproj.io", "ApplicationSet"):
+            hint = "Commit its Applications instead: `argocd appset generate -o yaml` writes them."
+            raise UnsupportedError("cede does not support ApplicationSet", where=document.origin, hint=hint)
+        if key.group == "argoproj.io" and key.kind in ("Application", "AppProject"):
+            self.desired.children.append(document)
+        elif self.scope.excludes(*key.group_kind):
+            self._warn(document.origin, f"{key} is not synced: its kind is excluded")
+        elif types := ordering.hook_types(document.manifest):
+            self._add_hook(document, types)
+        else:
+            wanted = self._wanted(document)
+            pair = self.earlier.get(wanted.key)
+            self._add_sorted(pair if pair and pair[1].is_like(wanted) else (document, wanted))
+
+    def _add_sorted(self, pair: tuple[Document, Wanted]) -> None:
+        self._add_object(pair[1])
+        self.sorted[pair[1].key] = pair
+
+    def _add_object(self, wanted: Wanted) -> None:
+        if not wanted.key.name:
+            hint = "Only a hook may use generateName."
+            raise ConfigError(f"this {wanted.key.kind} has no metadata.name", where=wanted.origin, hint=hint)
+        if earlier := self.desired.objects.get(wanted.key):
+            self._warn(wanted.origin, f"{wanted.key} is repeated; this copy wins over {earlier.origin}")
+        self.desired.objects[wanted.key] = wanted
+
+    def _add_hook(self, document: Document, types: list[str]) -> None:
+        if ordering.hook_phases(document.manifest):
+            hook = self._wanted(document)
+            if not (hook.key.name or dig(hook.manifest, "metadata", "generateName")):
+                raise ConfigError("a hook needs metadata.name or generateName", where=hook.origin)
+            self.desired.hooks.append(hook)
+        elif unknown := [
+            name for name in types if name not in ("Skip", *_IDLE_HOOKS) and not name.startswith("test")
+        ]:
+            hint = f"Use one of {', '.join(ordering.Phase.__members__)} or Skip."
+            raise ConfigError(f"unknown hook type {unknown[0]!r}", where=document.origin, hint=hint)
+        if idle := [name for name in types if name in _IDLE_HOOKS]:
+            self._warn(
+                document.origin, f"a {idle[0]} hook never runs: cede neither deletes apps nor rolls them back"
+            )
+
+    def _wanted(self, document: Document, *, tracked: bool = True) -> Wanted:
+        manifest = appliable(document.manifest, document.origin)
+        metadata = manifest["metadata"]
+        if not self._is_namespaced(ObjectKey.of(manifest)):
+            metadata.pop("namespace", None)
+        elif not metadata.get("namespace"):
+            metadata["namespace"] = self.scope.namespace
+        options = options_for(self.app.options, manifest) if annotations(manifest) else self.app.options
+        self._note_options(options)
+        return Wanted(
+            ObjectKey.of(manifest), manifest, document.origin, options, ordering.wave_of(manifest), tracked
+        )
+
+    def _note_options(self, options: SyncOptions) -> None:
+        if options is not self.app.options:
+            self.desired.warnings += options.notes
+
+    def _is_namespaced(self, key: ObjectKey) -> bool:
+        if key[:2] not in self.namespaced:
+            served = self.scope.namespaced(*key.group_kind)
+            self.namespaced[key.group_kind] = served is not False
+            if served is None and (crd := own_crd(*key.group_kind)):
+                self._define(crd)
+                self._add_object(self._wanted(Document(crd, Origin("cede's own CRD")), tracked=False))
+        return self.namespaced[key[:2]]
+
+    def _define(self, crd: Manifest) -> None:
+        self.namespaced[_kind_of(crd)] = dig(crd, "spec", "scope") != "Cluster"
+
+    def _add_namespace(self) -> None:
+        name = self.app.destination.namespace
+        if (
+            name
+            and self.app.options.create_namespace
+            and ObjectKey(*NAMESPACE_KIND, "", name) not in self.desired.objects
+        ):
+            managed = self.app.namespace_metadata
+            metadata = {
+                "name": name,
+                **({"labels": managed.labels, "annotations": managed.annotations} if managed else {}),
+            }
+            manifest = appliable({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+            self._add_object(
+                Wanted(ObjectKey.of(manifest), manifest, self.app.origin, SyncOptions(), tracked=False)
+            )
+
+    def _warn(self, origin: Origin, message: str) -> None:
+        self.desired.warnings.append(f"{origin}: {message}")
+
+
+def _kind_of(crd: Manifest) -> tuple[str, str]:
+    return str(dig(crd, "spec", "group")), str(dig(crd, "spec", "names", "kind"))

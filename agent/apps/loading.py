@@ -1,0 +1,217 @@
+"""The apps that a command works on: from Application files, or from `--repo` and its flags."""
+
+import hashlib
+import os
+import posixpath
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import unquote
+
+import msgspec
+
+from cede.config.apps.application import (
+    IN_CLUSTER_SERVER,
+    Application,
+    Automated,
+    Destination,
+    Source,
+    check_app_name,
+    check_namespace,
+    parse_application,
+)
+from cede.config.apps.argo_settings import SETTINGS_MAPS, ArgoSettings, with_config_map
+from cede.config.apps.confinement import Confinement
+from cede.config.apps.projects import parse_project
+from cede.config.apps.source import parse_source
+from cede.config.apps.sync_options import SyncOptions
+from cede.config.errors import ConfigError, UnsupportedError
+from cede.config.files.place import Place, nearest
+from cede.config.files.reading import read_manifests
+from cede.config.files.text import MAX_BYTES
+from cede.config.manifest import Document, ObjectKey, Origin
+
+__all__ = ["AppSet", "ArgoSettings", "app_for_repo", "load_apps"]
+
+_EXTENSIONS = (".yaml", ".yml", ".json")
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
+# `scheme://user@host:port/path`, or `user@host:path` as scp spells it.
+_URL = re.compile(r"[a-zA-Z][\w+.-]*://(?:[^/]*@)?([^/]*?)(?::(?:22|80|443))?(/.*)?")
+_SCP = re.compile(r"(?:[^/]*@)?([^/:]+):(.*)")
+
+
+@dataclass(frozen=True)
+class AppSet:
+    apps: tuple[Application, ...]
+    projects: tuple[Document, ...] = ()
+    argocd: ArgoSettings = field(default_factory=ArgoSettings)
+    warnings: tuple[str, ...] = ()  # About the files and settings; each app has its own `notes`.
+
+
+def load_apps(paths: Sequence[Path]) -> AppSet:
+    """Read Applications, AppProjects and Argo CD's settings from files, folders, or `-` for stdin."""
+    loader = _Loader()
+    for file, found_in_folder in _files(paths):
+        loader.read(file, lenient=found_in_folder)
+    if not loader.apps:
+        raise ConfigError(
+            "no Application found",
+            where=", ".join(map(str, paths)),
+            hint="-f takes Argo CD Application files. For a repository of plain manifests, use --repo.",
+        )
+    return loader.result()
+
+
+def app_for_repo(
+    url: str,
+    *,
+    path: str = ".",
+    revision: str = "HEAD",
+    namespace: str | None = None,
+    name: str | None = None,
+    recurse: bool = False,
+) -> Application:
+    """The app that `--repo` describes: it syncs and heals by itself, and never prunes."""
+    fields = {"repoURL": url, "path": posixpath.normpath(path), "targetRevision": revision}
+    source = parse_source(fields | {"directory": {"recurse": recurse}}, Place(Origin("--repo")))
+    source = _anchored(source, Path())
+    name = name or _default_name(source, namespace or "")
+    check_app_name(name, Place(Origin("--name")))
+    check_namespace(namespace or "", Place(Origin("--namespace")))
+    return Application(
+        name=name,
+        sources=(source,),
+        destination=Destination(server=IN_CLUSTER_SERVER, namespace=namespace or ""),
+        automated=Automated(self_heal=True),
+        options=SyncOptions(create_namespace=True),
+    )
+
+
+@dataclass
+class _Loader:
+    apps: list[Application] = field(default_factory=list)
+    projects: list[Document] = field(default_factory=list)
+    settings: ArgoSettings = field(default_factory=ArgoSettings)
+    warnings: list[str] = field(default_factory=list)
+    claimed: dict[tuple[str, str], Origin] = field(default_factory=dict)
+    other_kinds: Counter[str] = field(default_factory=Counter)
+
+    def read(self, file: Path, *, lenient: bool) -> None:
+        if lenient and file.name in _KUSTOMIZATIONS:
+            self.warnings.append(f"{file}: not built; to use it, pipe `kustomize build` into `-f -`")
+            return
+        data = _read(file)
+        parsed = read_manifests(data, "<stdin>" if str(file) == "-" else str(file), lenient=lenient)
+        self.warnings += parsed.warnings
+        for document in parsed.documents:
+            self._add(document, data, file.parent)
+
+    def result(self) -> AppSet:
+        given, rules = Confinement(known=tuple(map(parse_project, self.projects))), self.settings.ignore_rules
+        apps = (
+            replace(app, ignore_rules=app.ignore_rules + rules, confinement=given.joining(app.project))
+            for app in self.apps
+        )
+        warnings = [*self.warnings, *self.settings.notes]
+        if self.other_kinds:
+            counts = ", ".join(f"{count} {kind}" for kind, count in sorted(self.other_kinds.items()))
+            warnings.append(f"-f reads only Applications and their settings, and left out: {counts}")
+        return AppSet(tuple(apps), tuple(self.projects), self.settings, tuple(warnings))
+
+    def _add(self, document: Document, data: bytes, folder: Path) -> None:
+        key = ObjectKey.of(document.manifest)
+        if key.group_kind == ("argoproj.io", "ApplicationSet"):
+            hint = "Write out its Applications with `argocd appset generate -o yaml`, and pass those."
+            raise UnsupportedError("cede does not support ApplicationSet", where=document.origin, hint=hint)
+        if key.group_kind == ("argoproj.io", "AppProject"):
+            self._claim(key, document.origin)
+            self.projects.append(document)
+        elif key.group_kind == ("", "ConfigMap") and key.name in SETTINGS_MAPS:
+            self._claim(key, document.origin)
+            self.settings = with_config_map(self.settings, document, data)
+        elif _meant_as_application(key):
+            app = parse_application(document, data)
+            self._claim(key, document.origin)
+            self.apps.append(replace(app, sources=tuple(_anchored(source, folder) for source in app.sources)))
+        else:
+            self.other_kinds[key.kind] += 1
+
+    def _claim(self, key: ObjectKey, origin: Origin) -> None:
+        if first := self.claimed.get((key.kind, key.name)):
+            hint = "cede knows it by its name alone, so rename or remove one."
+            raise ConfigError(f"{key.kind} {key.name} is also defined at {first}", where=origin, hint=hint)
+        self.claimed[key.kind, key.name] = origin
+
+
+def _meant_as_application(key: ObjectKey) -> bool:
+    """True for misspellings too, which must be errors. Other projects have an Application kind as well."""
+    return bool(nearest(key.kind, ["Application"]) and (not key.group or "argo" in key.group))
+
+
+def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
+    seen = set()
+    for path in paths:
+        in_folder = str(path) != "-" and os.path.isdir(path)  # noqa: PTH112 (never raises)
+        for file in _walk(path) if in_folder else [path]:
+            if (real := os.path.realpath(file)) not in seen:
+                seen.add(real)
+                yield file, in_folder
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise ConfigError(f"cannot read the folder: {error.strerror}", where=error.filename)
+
+    # Hidden names hold Git's files, editors' locks, and the second copy in a mounted ConfigMap.
+    for folder, subfolders, names in os.walk(root, onerror=refuse):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for name in sorted(names):
+            if name.lower().endswith(_EXTENSIONS) and not name.startswith("."):
+                yield Path(folder, name)
+
+
+def _read(file: Path) -> bytes:
+    try:
+        if str(file) == "-":
+            return sys.stdin.buffer.read(MAX_BYTES + 1)
+        with file.open("rb") as stream:
+            return stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read the file: {error.strerror}", where=file) from None
+
+
+def _anchored(source: Source, folder: Path) -> Source:
+    """A relative local repository is looked for beside the Application's file, then in the current folder."""
+    url = source.repo_url
+    if source.chart or _URL.fullmatch(url) or _SCP.fullmatch(url):
+        return source
+    written = os.path.expanduser(url)  # noqa: PTH111 (never raises)
+    candidates = [Path(os.path.realpath(base / written)) for base in (folder, Path())]
+    repositories = (path for path in candidates if _is_repository(path))
+    return msgspec.structs.replace(source, repo_url=str(next(repositories, candidates[0])))
+
+
+def _is_repository(path: Path) -> bool:
+    return any(os.path.lexists(path / name) for name in (".git", "HEAD"))
+
+
+def _default_name(source: Source, namespace: str) -> str:
+    """Readable, and ending in a hash so that two deployments never share a record, or prune each other."""
+    repository = _repository_identity(source.repo_url)
+    path = "" if source.path == "." else source.path
+    words = re.sub(r"[^a-z0-9]+", "-", f"{posixpath.basename(repository)}/{path}".lower())
+    suffix = hashlib.sha256(f"{repository}\n{path}\n{namespace}".encode(errors="replace")).hexdigest()[:6]
+    return f"{words.strip('-')[:40].rstrip('-') or 'app'}-{suffix}"
+
+
+def _repository_identity(url: str) -> str:
+    """The same for every spelling of one repository, and free of credentials."""
+    if url.startswith("file://"):
+        url = os.path.realpath(unquote(url.removeprefix("file://").removeprefix("localhost")))
+    elif remote := _URL.fullmatch(url) or _SCP.fullmatch(url):
+        path = re.sub(r"[?#].*", "", remote[2] or "")
+        url = posixpath.normpath(f"{remote[1]}/{path}").lower()
+    return url.rstrip("/").removesuffix(".git").rstrip("/")

@@ -1,0 +1,165 @@
+"""All that one command, or one agent, shares between its apps: Git's cache, jq and the clusters."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from cede.agent.apps.confining import confine
+from cede.agent.apps.desired import Desired, Scope, Sorted, desired_state
+from cede.agent.apps.jq_worker import JqWorker
+from cede.agent.apps.target import Target
+from cede.agent.clock import Clock
+from cede.agent.cluster.client import Cluster, connect
+from cede.agent.cluster.transport import Request
+from cede.agent.rollout.authority import who_drives
+from cede.agent.sources.parsed import RememberedFolder
+from cede.agent.sources.renderer import Capabilities, Renderer, Rendering
+from cede.config.apps.application import Application
+from cede.config.apps.argo_settings import ArgoSettings
+from cede.config.errors import ConfigError
+from cede.config.names import CANARY_KIND
+from cede.config.settings import Settings
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """An app at one commit, ready to be compared with its cluster."""
+
+    app: Application
+    target: Target
+    rendering: Rendering
+    desired: Desired
+
+
+@dataclass(frozen=True)
+class LastRender:
+    """Lets one app's next render skip what has not changed."""
+
+    folders: dict[str, RememberedFolder] = field(default_factory=dict)
+    objects: Sorted = field(default_factory=dict)
+
+
+class Workspace:
+    def __init__(
+        self, settings: Settings, argocd: ArgoSettings | None = None, clock: Clock = time.time
+    ) -> None:
+        self.settings, self.argocd, self.clock = settings, argocd or ArgoSettings(), clock
+        self.renderer = Renderer(settings.cache_dir, kustomize_options=self.argocd.kustomize_build_options)
+        self.jq = JqWorker(self.argocd.jq_timeout)
+        self._pool = ThreadPoolExecutor(settings.concurrency, thread_name_prefix="request")
+        self._targets: dict[str | None, Target] = {}
+        self._lock = threading.Lock()
+        self._context_for = cache(self._find_context)
+
+    def reconfigure(self, argocd: ArgoSettings) -> None:
+        """Renders and jq expressions that are under way fail."""
+        renderer, jq, self.argocd = self.renderer, self.jq, argocd
+        self.renderer = Renderer(self.settings.cache_dir, kustomize_options=argocd.kustomize_build_options)
+        self.jq = JqWorker(argocd.jq_timeout)
+        renderer.close()
+        jq.close()
+
+    def target(self, app: Application | None = None) -> Target:
+        """The app's destination; without an app, the cluster that cede is pointed at."""
+        context = self.settings.context
+        if context is None and app is not None and not app.destination.in_cluster:
+            context = self._context_for(app.destination.name, app.destination.server, str(app.origin))
+        with self._lock:
+            if context not in self._targets:
+                cluster = connect(self.settings.kubeconfig, context)
+                self._targets[context] = Target(cluster, self.settings, self._pool, self.clock)
+            return self._targets[context]
+
+    def prepare(
+        self,
+        app: Application,
+        *,
+        local: Path | None = None,
+        fetched_after: float | None = None,
+        last: LastRender | None = None,
+    ) -> Prepared:
+        self.check_rules(app)
+        rendering = self.renderer.render(
+            app,
+            capabilities=lambda: _capabilities(self.target(app).cluster),
+            local=local,
+            fetched_after=fetched_after,
+            remembered=last.folders if last else None,
+        )
+        target = self.target(app)
+        cluster = target.cluster
+
+        def namespaced(group: str, kind: str) -> bool | None:
+            served = cluster.discovery.find(group, kind)
+            return served.namespaced if served else None
+
+        @cache
+        def excludes(group: str, kind: str) -> bool:
+            return self.argocd.excludes(group, kind, app.destination.server or cluster.context.server)
+
+        scope = Scope(app.destination.namespace or cluster.context.namespace, namespaced, excludes)
+        desired = desired_state(app, rendering.documents, scope, last.objects if last else None)
+        if desired.of_kind(CANARY_KIND):
+            from cede.agent.flagger.expanding import expand_canaries
+
+            mode = self.settings.rollouts
+            expand_canaries(desired, cluster.get, lambda x: who_drives(cluster, x, mode, self.clock).drives)
+        confine(app, cluster, desired)
+        return Prepared(app, target, rendering, desired)
+
+    def check_rules(self, app: Application) -> None:
+        """An expression that does not compile is an error even if its rule matches no object."""
+        for rule in app.ignore_rules:
+            for expression in rule.jq_path_expressions:
+                try:
+                    self.jq.check(expression)
+                except ConfigError as error:
+                    raise ConfigError(error.what, where=rule.label, hint=error.hint) from None
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self.jq.close()
+        self.renderer.close()
+        for target in self._targets.values():
+            target.cluster.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _find_context(self, name: str, server: str, where: str) -> str:
+        from cede.agent.cluster.connection import contexts
+
+        known = contexts(self.settings.kubeconfig)
+        if name:
+            found = [each for each in known if each.name == name] or [
+                each for each in known if each.cluster == name
+            ]
+        else:
+            found = [each for each in known if _address(each.server) == _address(server)]
+        if not found:
+            names = ", ".join(each.name for each in known) or "none"
+            hint = f"Add it to the kubeconfig, or choose a cluster with --context. Contexts: {names}."
+            raise ConfigError(
+                f"no kubeconfig context matches the destination {name or server}", where=where, hint=hint
+            )
+        return found[0].name
+
+
+def _address(server: str) -> str:
+    return server.rstrip("/").removesuffix(":443").lower()
+
+
+def _capabilities(cluster: Cluster) -> Capabilities:
+    version = cluster.call(Request("GET", "/version", cluster.context.server))["gitVersion"]
+    resources = cluster.discovery.resources()
+    served = {each.api_version for each in resources} | {
+        f"{each.api_version}/{each.kind}" for each in resources
+    }
+    return Capabilities(version, tuple(sorted(served)))

@@ -1,0 +1,1 @@
+"""One plan for each app, and the reports that are made from it. Nothing here writes."""

@@ -1,0 +1,134 @@
+"""Which rollouts steer through which of an app's objects."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from cede import routers
+from cede.agent.apps.desired import Desired
+from cede.agent.apps.target import Target
+from cede.agent.cluster.errors import Forbidden
+from cede.agent.rollout.authority import who_drives
+from cede.config.errors import CedeError
+from cede.config.manifest import Manifest, ObjectKey, dig, uid
+from cede.config.names import CANARY_KIND, DRIVEN_KINDS, ROLLOUT_KIND
+from cede.config.rollouts.routing import routing_of
+from cede.config.traffic import Route
+from cede.routers.protocol import Lookup
+
+_LOCAL_ROUTE_KINDS = {("", "Service"), ("networking.k8s.io", "Ingress")}
+_CANARY_IN_FLIGHT = ("Waiting", "Progressing", "WaitingPromotion", "Promoting", "Finalising")
+
+
+@dataclass(frozen=True)
+class Claim:
+    rollout: ObjectKey
+    route: Route
+    live: Manifest | None  # The Rollout.
+    followed: Callable[[], bool]  # Whether another controller runs it. Finding out may cost a request.
+
+    @property
+    def in_flight(self) -> bool:
+        return is_in_flight(self.live)
+
+
+def is_in_flight(rollout: Manifest | None) -> bool:
+    if dig(rollout, "kind") == CANARY_KIND[1]:
+        return dig(rollout, "status", "phase") in _CANARY_IN_FLIGHT
+    stable, current = dig(rollout, "status", "stableRS"), dig(rollout, "status", "currentPodHash")
+    return bool(stable and current != stable and not dig(rollout, "status", "abort"))
+
+
+class Claims:
+    """Make this after reading the objects, so that it knows of any rollout that has written to them."""
+
+    def __init__(self, target: Target, desired: Desired, lookup: Lookup) -> None:
+        self._target, self._desired, self._lookup = target, desired, lookup
+        self._followed: dict[ObjectKey, bool] = {}
+        self._lock = threading.Lock()
+
+    def on(self, manifest: Manifest) -> list[Claim]:
+        key = ObjectKey.of(manifest)
+        if not _may_be_route(key):
+            return []
+        with self._lock:
+            candidates = self._claims.get(key, []) + self._claims.get(key._replace(name=""), [])
+        return [claim for claim in candidates if routers.selects(claim.route, manifest)]
+
+    def rollout(self, key: ObjectKey, wanted_uid: str = "") -> Manifest | None:
+        """Its absence is confirmed directly, since loans and pins are dropped on the strength of it."""
+        with self._lock:
+            found = self._live_rollouts.get(key)
+        if found is None or wanted_uid not in ("", uid(found)):
+            found = self._target.cluster.get(key)
+        return found if wanted_uid in ("", uid(found)) else None
+
+    def still_steers(self, key: ObjectKey, manifest: Manifest) -> bool:
+        """Whether the Rollout will name this object once the sync is done."""
+        wanted = self._desired.objects.get(key)
+        if wanted is None:
+            return any(claim.rollout == key for claim in self.on(manifest))
+        return any(routers.selects(route, manifest) for route in self._routes(wanted.manifest))
+
+    def followed(self, key: ObjectKey, rollout: Manifest) -> bool:
+        if key not in self._followed:
+            target = self._target
+            self._followed[key] = not who_drives(
+                target.cluster, rollout, target.settings.rollouts, target.clock
+            ).drives
+        return self._followed[key]
+
+    @cached_property
+    def _live_rollouts(self) -> dict[ObjectKey, Manifest]:
+        return {ObjectKey.of(rollout): rollout for rollout in self._list_rollouts()}
+
+    def _list_rollouts(self) -> Iterator[Manifest]:
+        for namespace in {canary.key.namespace for canary in self._desired.of_kind(CANARY_KIND)}:
+            yield from self._target.live.list(*CANARY_KIND, namespace)
+        routes = [key for key in self._desired.objects if _may_be_route(key)]
+        if any(key.group_kind not in _LOCAL_ROUTE_KINDS for key in routes):
+            with suppress(Forbidden):  # A mesh's route may be named from any namespace.
+                yield from self._target.live.list(*ROLLOUT_KIND, "")
+                return
+        for namespace in {key.namespace for key in routes}:
+            with suppress(Forbidden):  # Loans and pins speak for themselves.
+                yield from self._target.live.list(*ROLLOUT_KIND, namespace)
+
+    @cached_property
+    def _claims(self) -> dict[ObjectKey, list[Claim]]:
+        claims = defaultdict(list)
+        in_git = {each.key: each.manifest for kind in DRIVEN_KINDS for each in self._desired.of_kind(kind)}
+        for key in {**in_git, **self._live_rollouts}:
+            live = self._live_rollouts.get(key)
+            # Git's Rollout comes first: it describes the routes as Git is about to make them.
+            versions = [{**in_git[key], "status": dig(live, "status")}] if key in in_git else []
+            routes: dict[ObjectKey, Route] = {}
+            for rollout in [*versions, live] if live else versions:
+                routes = {route.key: route for route in self._routes(rollout)} | routes
+            for route in routes.values():
+                claims[route.key].append(self._claim(key, route, live, live or in_git[key]))
+        return claims
+
+    def _claim(self, key: ObjectKey, route: Route, live: Manifest | None, rollout: Manifest) -> Claim:
+        return Claim(key, route, live, lambda: self.followed(key, rollout))
+
+    def _routes(self, rollout: Manifest) -> tuple[Route, ...]:
+        routes = routers.routes_for(routing_of(rollout), strict=False)
+        kinds = {(route.key.group_kind, route.key.namespace) for route in routes}
+        if kinds.isdisjoint(self._places):
+            return ()  # Binding another team's Rollout would cost requests.
+        with suppress(CedeError):
+            routes = routers.bind(routes, self._lookup)
+        return tuple(route for route in routes if route.role != "generated")
+
+    @cached_property
+    def _places(self) -> set[tuple[tuple[str, str], str]]:
+        return {(key.group_kind, key.namespace) for key in self._desired.objects}
+
+
+def _may_be_route(key: ObjectKey) -> bool:
+    custom = "." in key.group and (not key.group.endswith(".k8s.io") or key.group.startswith("gateway."))
+    return bool(key.namespace) and (custom or key.group_kind in _LOCAL_ROUTE_KINDS)

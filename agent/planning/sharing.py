@@ -1,0 +1,83 @@
+"""Two apps that claim one object get an error, not a fight. An object that moves changes records."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from cede.agent.apps.fleet import Fleet
+from cede.agent.apps.workspace import Prepared
+from cede.agent.planning.steps import Apply, failed
+from cede.agent.state.record import Record
+from cede.config.errors import ConfigError
+from cede.config.manifest import Manifest, annotations, labels, uid
+from cede.diffing.ownership import applied_by_cede
+
+_HINT = "Remove it from one of them."
+_MOVE_HINT = "If it has moved here, or the app was renamed, sync with --take-over."
+
+
+def settle_claims(
+    steps: list[Apply], prepared: Prepared, record: Record, fleet: Fleet, take_over: bool
+) -> list[Apply]:
+    def is_new_here(step: Apply) -> bool:
+        entry = record.entries.get(step.key)
+        return step.wanted.tracked and (entry is None or entry.retired or entry.uid != uid(step.live))
+
+    steps = [step if step.wanted.tracked else _unless_in_git(step, prepared, fleet) for step in steps]
+    new = {step.key: step.live for step in steps if is_new_here(step)}
+    if not new:
+        return steps
+    contested = {key: uid(live) for key, live in new.items() if applied_by_cede(live)}
+    holders = prepared.target.records.holders(contested) if contested else {}
+
+    def settled(step: Apply) -> Apply:
+        others = {app: wants for app, wants in holders.get(step.key, {}).items() if app != record.app}
+        keeping = [app for app, wants in others.items() if wants and not fleet.has_dropped(app, step.key)]
+        if rivals := fleet.others_wanting(prepared, step.key):
+            error = ConfigError(f"the app {rivals[0]} has it in Git too", where=step.key, hint=_HINT)
+        elif keeping and not take_over:
+            error = ConfigError(
+                f"it belongs to the app {keeping[0]}", where=step.key, hint=f"{_HINT} {_MOVE_HINT}"
+            )
+        else:
+            return replace(step, taken_from=tuple(others)) if others else step
+        return failed(step.wanted, error, step.live)
+
+    return [settled(step) if step.key in new else step for step in steps]
+
+
+def _unless_in_git(step: Apply, prepared: Prepared, fleet: Fleet) -> Apply:
+    """Applying `managedNamespaceMetadata` would strip the labels that another app gives that Namespace."""
+    if not (step.writes and applied_by_cede(step.live)):
+        return step
+    holders = prepared.target.records.holders({step.key: uid(step.live)}).get(step.key, {})
+    others = [app for app, wants in holders.items() if wants and app != prepared.app.name]
+    if not (owners := [app for app in others if not fleet.has_dropped(app, step.key)]):
+        return step
+    hint = "Set its labels and annotations there, and remove managedNamespaceMetadata here."
+    error = ConfigError(f"it belongs to the app {owners[0]}", where=step.key, hint=hint)
+    return failed(step.wanted, error, step.live)
+
+
+def foreign_claims(objects: Iterable[Manifest]) -> list[str]:
+    """A warning for each other tool whose marks are still on the app's objects."""
+    counts: dict[str, int] = {}
+    for live in objects:
+        if tool := _claimant(live):
+            counts[tool] = counts.get(tool, 0) + 1
+    return [
+        f"{tool} still claims {count} of these objects; make sure that it no longer syncs or prunes them"
+        for tool, count in sorted(counts.items())
+    ]
+
+
+def _claimant(live: Manifest) -> str:
+    if live["metadata"].keys().isdisjoint(("labels", "annotations")):
+        return ""
+    marks = {**labels(live), **annotations(live)}
+    if tracking := marks.get("argocd.argoproj.io/tracking-id") or marks.get("argocd.argoproj.io/instance"):
+        return f"Argo CD's app {tracking.partition(':')[0]}"
+    if name := marks.get("kustomize.toolkit.fluxcd.io/name"):
+        return f"Flux's Kustomization {name}"
+    if name := marks.get("helm.toolkit.fluxcd.io/name"):
+        return f"Flux's HelmRelease {name}"
+    return f"Helm's release {name}" if (name := marks.get("meta.helm.sh/release-name")) else ""

@@ -1,0 +1,1 @@
+"""Analysis templates, their metrics, and the conditions that judge them."""

@@ -1,0 +1,155 @@
+"""A file's bytes to the objects that kubectl would store. No error from here quotes a value."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from cede.config.errors import ConfigError
+from cede.config.files.json_trees import parse_json
+from cede.config.files.lines import line_of
+from cede.config.files.place import Place, type_name
+from cede.config.files.text import Trees, decode_text
+from cede.config.files.yaml_trees import parse_yaml
+from cede.config.files.yaml_writing import dump_yaml
+from cede.config.manifest import Document, Manifest, Origin, dig
+
+__all__ = ["SKIP_MARKER", "Parsed", "dump_yaml", "line_of", "read_manifests", "read_yaml"]
+
+SKIP_MARKER = "+argocd:skip-file-rendering"
+
+_SIGNS = r"""(apiVersion|kind|metadata)["']?[ \t]*:"""
+_SIGN_ANYWHERE = re.compile(_SIGNS)
+_SIGN_AT_MARGIN = re.compile(rf"""^["']?{_SIGNS}""", re.MULTILINE | re.IGNORECASE)
+_API_VERSION = re.compile(r"([A-Za-z0-9][-A-Za-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9]*")
+_KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
+_NOT_IN_A_NAME = re.compile(r"[/%\x00-\x1f\x7f]|^\.\.?\Z")  # Names become segments of a URL.
+_NOT_A_MANIFEST = f"If this file is not for the cluster, exclude it or add the comment `# {SKIP_MARKER}`."
+
+
+@dataclass(frozen=True)
+class Parsed:
+    documents: list[Document]
+    warnings: list[str]
+
+
+def read_manifests(data: bytes, file: str, *, lenient: bool = False) -> Parsed:
+    """Every object in a file, with Lists flattened.
+
+    `lenient` is for files found in a folder: one that is no manifest at all, or that holds the skip
+    marker, yields nothing. A broken manifest is always an error, or a pruner would delete its object.
+    """
+    text, warnings = decode_text(data, file)
+    if lenient and SKIP_MARKER in text:
+        return Parsed([], [])
+    if lenient and text.isspace():  # What a failed export leaves behind.
+        return Parsed([], [f"{file}: the file is empty"])
+    if text.startswith("version https://git-lfs."):
+        raise ConfigError("a Git LFS pointer, not the file itself", where=file, hint="Take it out of LFS.")
+    trees = Trees()
+    try:
+        trees = _parse(text, file)
+        _refuse_joined_manifests(trees, file)
+        documents = [
+            document
+            for tree, line in trees.documents
+            for document in _objects(tree, Place(Origin(file, line), data))
+        ]
+    except ConfigError as error:
+        if not lenient:
+            raise
+        if _looks_like_manifest(text, trees):
+            error.hint = error.hint or _NOT_A_MANIFEST
+            raise
+        return Parsed([], _skip_warnings(text, trees, file))
+    return Parsed(documents, warnings + trees.warnings)
+
+
+def read_yaml(data: bytes, file: str) -> list[Any]:
+    """The documents of a YAML or JSON file as plain data, without the empty ones."""
+    return [tree for tree, _ in _parse(decode_text(data, file)[0], file).documents]
+
+
+def _parse(text: str, file: str) -> Trees:
+    start = text.lstrip()[:1]
+    if start in ("{", "["):
+        if file.lower().endswith(".json"):
+            return parse_json(text, file)
+        with suppress(ConfigError):  # It may be YAML in flow style.
+            return parse_json(text, file)
+    return parse_yaml(text, file)
+
+
+def _refuse_joined_manifests(trees: Trees, file: str) -> None:
+    for repeated in trees.repeated_at_top.values():
+        if {"kind", "metadata"} <= repeated.keys():
+            raise ConfigError(
+                "a second object begins inside the first, and would replace it",
+                where=Origin(file, min(repeated.values())),
+                hint="Put a line with `---` between them.",
+            )
+
+
+def _looks_like_manifest(text: str, trees: Trees) -> bool:
+    text = text.replace("\0", "")  # UTF-16 without a byte order mark.
+    tops = [{key.lower() for key in tree} for tree, _ in trees.documents if isinstance(tree, dict)]
+    return (
+        len(set(_SIGN_ANYWHERE.findall(text))) == 3
+        or len(set(_SIGN_AT_MARGIN.findall(text))) >= 2
+        or any(len(top & {"apiversion", "kind", "metadata"}) >= 2 for top in tops)
+    )
+
+
+def _skip_warnings(text: str, trees: Trees, file: str) -> list[str]:
+    """Values files and `Chart.yaml` go quietly. What might be the stump of a manifest does not."""
+    doubtful = not trees.documents or (_SIGN_AT_MARGIN.search(text) and not file.endswith("Chart.yaml"))
+    return [f"{file}: skipped, because it does not hold a Kubernetes object"] if doubtful else []
+
+
+def _objects(tree: Any, place: Place) -> Iterator[Document]:
+    if not isinstance(tree, dict):
+        raise place.error(f"expected a Kubernetes object, found {type_name(tree)}")
+    if not _is_list(tree):
+        _check_type(tree, place)
+        _check_metadata(tree, place)
+        yield Document(tree, place.document)
+        return
+    item_kind = str(tree["kind"]).removesuffix("List")
+    for index, item in enumerate(tree.get("items") or ()):
+        if item_kind and isinstance(item, dict) and not item.keys() & {"apiVersion", "kind"}:
+            item = {"apiVersion": tree.get("apiVersion"), "kind": item_kind, **item}
+        yield from _objects(item, Place(place.at("items", index).origin, place.data))
+
+
+def _is_list(tree: Manifest) -> bool:
+    kind = tree.get("kind")
+    if not isinstance(kind, str) or "items" not in tree:
+        return False
+    if tree["items"] is None:
+        return kind.endswith("List") and not tree.keys() & {"spec", "status"}
+    return isinstance(tree["items"], list) and (kind.endswith("List") or not dig(tree, "metadata", "name"))
+
+
+def _check_type(manifest: Manifest, place: Place) -> None:
+    for key, form in (("apiVersion", _API_VERSION), ("kind", _KIND)):
+        if not place.at(key).text(manifest.get(key)):
+            raise place.error(f"the object has no `{key}`")
+        if not form.fullmatch(manifest[key]):
+            hint = "Look for a stray space, dot or letter that is not ASCII."
+            raise place.at(key).error("holds characters that Kubernetes does not allow there", hint)
+
+
+def _check_metadata(manifest: Manifest, document: Place) -> None:
+    place = document.at("metadata")
+    metadata = place.mapping(manifest.get("metadata"))
+    for key in ("name", "generateName", "namespace"):
+        if _NOT_IN_A_NAME.search(place.at(key).text(metadata.get(key))):
+            raise place.at(key).error("may not be `.` or `..`, or hold `/`, `%` or control characters")
+    if not (metadata.get("name") or metadata.get("generateName")):
+        raise document.error(f"the {manifest['kind']} has no `metadata.name`")
+    for key in ("labels", "annotations"):
+        if metadata.get(key) is None:
+            metadata.pop(key, None)
+        else:
+            metadata[key] = place.at(key).text_map(metadata[key])

@@ -1,0 +1,1 @@
+"""Flagger's Canary: its schema, its steps, and the objects that it generates."""

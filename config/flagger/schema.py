@@ -1,0 +1,154 @@
+"""Flagger's Canary and MetricTemplate, as far as cede runs them. The rest is refused by name."""
+
+from typing import Any
+
+import msgspec
+
+from cede.config.files.place import Block, Place
+from cede.config.manifest import Manifest, ObjectKey, Origin, dig
+
+_BY_WEIGHT = "cede runs a Canary by weight: use stepWeight or stepWeights."
+# By their place under `spec`. An empty value, which is how Go clients write "not set", passes.
+_UNSUPPORTED: dict[tuple[str, ...], dict[str, str]] = {
+    (): {
+        "autoscalerRef": "Set `replicas` on the Deployment, or use a Rollout, which an HPA can scale.",
+        **dict.fromkeys(("ingressRef", "routeRef", "upstreamRef"), "Use Istio or Gateway API."),
+    },
+    ("service",): dict.fromkeys(("meshName", "backends", "mirror", "backendTimeout"), "Remove it."),
+    ("analysis",): {
+        **dict.fromkeys(("iterations", "match", "mirror", "mirrorWeight", "sessionAffinity"), _BY_WEIGHT),
+        "stepWeightPromotion": "Remove it: the canary's pods become the primary's, so no traffic moves back.",
+        "alerts": "Use a webhook of the type `event`.",
+    },
+}
+
+
+class Reference(Block, frozen=True):
+    name: str
+    kind: str = ""
+    api_version: str = ""
+    namespace: str = ""
+
+
+class Marks(Block, frozen=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class ServiceBlock(Block, frozen=True):
+    port: int
+    name: str = ""
+    port_name: str = "http"
+    target_port: Any = None
+    app_protocol: str = ""
+    traffic_distribution: str = ""
+    port_discovery: bool = False
+    headless: bool = False
+    hosts: tuple[str, ...] = ()
+    gateways: tuple[str, ...] = ()
+    gateway_refs: tuple[dict[str, Any], ...] = ()
+    delegation: bool = False
+    match: tuple[dict[str, Any], ...] = ()
+    rewrite: dict[str, Any] = {}
+    retries: dict[str, Any] = {}
+    timeout: str = ""
+    headers: dict[str, Any] = {}
+    cors_policy: dict[str, Any] = {}
+    traffic_policy: dict[str, Any] = {}
+    apex: Marks = Marks()
+    primary: Marks = Marks()
+    canary: Marks = Marks()
+    unmanaged_metadata: dict[str, Any] = {}  # A sync leaves other parties' metadata alone anyway.
+
+
+class Range(Block, frozen=True):
+    min: Any = None
+    max: Any = None
+
+
+class MetricBlock(Block, frozen=True):
+    name: str
+    interval: str = "1m"
+    threshold: Any = None
+    threshold_range: Range = Range()
+    query: str = ""
+    template_ref: Reference | None = None
+    template_variables: dict[str, str] = {}
+
+
+class WebhookBlock(Block, frozen=True):
+    name: str
+    url: str
+    type: str = "rollout"
+    timeout: str = "10s"
+    retries: int = 0
+    metadata: dict[str, str] = {}
+    mute_alert: bool = False
+    disable_tls: bool = msgspec.field(default=False, name="disableTLS")
+
+
+class AnalysisBlock(Block, frozen=True):
+    interval: str = "1m"
+    threshold: int = 1
+    step_weight: int = 0
+    max_weight: int = 0
+    step_weights: tuple[int, ...] = ()
+    primary_ready_threshold: int = 100
+    canary_ready_threshold: int = 100
+    metrics: tuple[MetricBlock, ...] = ()
+    webhooks: tuple[WebhookBlock, ...] = ()
+
+    def hooks(self, kind: str) -> list[WebhookBlock]:
+        return [hook for hook in self.webhooks if (hook.type or "rollout") == kind]
+
+
+class CanaryBlock(Block, frozen=True):
+    target_ref: Reference
+    service: ServiceBlock
+    analysis: AnalysisBlock = AnalysisBlock()
+    provider: str = ""
+    metrics_server: str = ""
+    progress_deadline_seconds: int = 600
+    skip_analysis: bool = False
+    suspend: bool = False
+    revert_on_deletion: bool = False  # cede always gives the Deployment its replicas back.
+
+
+class ProviderBlock(Block, frozen=True):
+    type: str
+    address: str = ""
+    headers: dict[str, Any] = {}
+    secret_ref: Reference | None = None
+    insecure_skip_verify: bool = False
+    region: str = ""
+
+
+class TemplateBlock(Block, frozen=True):
+    provider: ProviderBlock
+    query: str
+
+
+def spec_place(manifest: Manifest) -> Place:
+    return Place(Origin(str(ObjectKey.of(manifest))), path=("spec",))
+
+
+def read_canary(canary: Manifest) -> CanaryBlock:
+    place = spec_place(canary)
+    spec = {
+        name: dict(value) if isinstance(value, dict) else value
+        for name, value in place.mapping(canary.get("spec")).items()
+    }
+    for path, hints in _UNSUPPORTED.items():
+        holder = place.at(*path).mapping(dig(spec, *path))
+        for name, hint in hints.items():
+            if holder.pop(name, None):
+                raise place.at(*path, name).unsupported(f"a Canary's {name}", hint)
+    block = place.convert(spec, CanaryBlock)
+    if block.target_ref.kind != "Deployment":
+        kind = block.target_ref.kind or "target of no kind"
+        raise place.at("targetRef").unsupported(f"a Canary for a {kind}", "Name a Deployment.")
+    if block.provider not in ("", "istio", "gatewayapi:v1", "gatewayapi:v1beta1"):
+        raise place.at("provider").unsupported(
+            f"the provider {block.provider}", "Use istio or gatewayapi:v1."
+        )
+    return block

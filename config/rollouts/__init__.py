@@ -1,0 +1,1 @@
+"""The rollout engine's model, and Argo's Rollout schema as one way to describe it."""
