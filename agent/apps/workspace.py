@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -20,7 +21,7 @@ from cede.agent.sources.parsed import RememberedFolder
 from cede.agent.sources.renderer import Capabilities, Renderer, Rendering
 from cede.config.apps.application import Application
 from cede.config.apps.argo_settings import ArgoSettings
-from cede.config.errors import ConfigError
+from cede.config.errors import CedeError, ConfigError
 from cede.config.names import CANARY_KIND
 from cede.config.settings import Settings
 
@@ -83,6 +84,8 @@ class Workspace:
         last: LastRender | None = None,
     ) -> Prepared:
         self.check_rules(app)
+        if not self._targets:
+            self._pool.submit(self._warm_up, app)
         rendering = self.renderer.render(
             app,
             capabilities=lambda: _capabilities(self.target(app).cluster),
@@ -132,6 +135,11 @@ class Workspace:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _warm_up(self, app: Application) -> None:
+        """Connects while Git is being waited for. Whatever goes wrong comes up again in its turn."""
+        with suppress(CedeError):
+            self.target(app)
 
     def _find_context(self, name: str, server: str, where: str) -> str:
         from cede.agent.cluster.connection import contexts
