@@ -1,5 +1,6 @@
 """Where a rollout stands when the commit arrives: read from the cluster, or assumed from the old revision."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -55,7 +56,7 @@ def from_cluster(target: Target, live: Manifest | None, new: Manifest, lookup: L
         return outset
     world, borrower = outset.world, Borrower.of(live)
     world.state, world.requests = front_end.recall(live, spec)
-    world.now = target.clock()
+    world.now = math.ceil(target.clock())  # Stored times are whole seconds.
     sets = ReplicaSets(target.cluster, live, world.state.selector or selector_text(spec.pods.selector))
     world.revisions = {each.hash: each for each in sets.revisions()}
     outset.templates = {hash_: each["spec"]["template"] for hash_, each in sets.by_hash.items()}

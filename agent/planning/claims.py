@@ -1,11 +1,14 @@
 """Which rollouts steer through which of an app's objects."""
 
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+
+import msgspec
 
 from cede import routers
 from cede.agent.apps.desired import Desired
@@ -19,6 +22,7 @@ from cede.config.rollouts.routing import routing_of
 from cede.config.traffic import Route
 from cede.routers.protocol import Lookup
 
+_WORD = re.compile(r"[a-z0-9-]+")
 _LOCAL_ROUTE_KINDS = {("", "Service"), ("networking.k8s.io", "Ingress")}
 _CANARY_IN_FLIGHT = ("Waiting", "Progressing", "WaitingPromotion", "Promoting", "Finalising")
 
@@ -103,6 +107,8 @@ class Claims:
         in_git = {each.key: each.manifest for kind in DRIVEN_KINDS for each in self._desired.of_kind(kind)}
         for key in {**in_git, **self._live_rollouts}:
             live = self._live_rollouts.get(key)
+            if key not in in_git and not self._may_name_ours(self._live_rollouts[key]):
+                continue
             # Git's Rollout comes first: it describes the routes as Git is about to make them.
             versions = [{**in_git[key], "status": dig(live, "status")}] if key in in_git else []
             routes: dict[ObjectKey, Route] = {}
@@ -111,6 +117,21 @@ class Claims:
             for route in routes.values():
                 claims[route.key].append(self._claim(key, route, live, live or in_git[key]))
         return claims
+
+    def _may_name_ours(self, rollout: Manifest) -> bool:
+        """A quick test by names alone, so that no app pays for working out every other app's routes."""
+        strategy = msgspec.json.encode(dig(rollout, "spec", "strategy")).decode()
+        if self._names is None or rollout["kind"] != ROLLOUT_KIND[1] or "Selector" in strategy:
+            return True
+        return not self._names.isdisjoint(_WORD.findall(strategy))
+
+    @cached_property
+    def _names(self) -> set[str] | None:
+        """The first word of each route's name. None where a delegate may be reached through another."""
+        routes = [wanted for key, wanted in self._desired.objects.items() if _may_be_route(key)]
+        if any(x.key.kind == "VirtualService" and not dig(x.manifest, "spec", "hosts") for x in routes):
+            return None
+        return {word for wanted in routes for word in _WORD.findall(wanted.key.name)[:1]}
 
     def _claim(self, key: ObjectKey, route: Route, live: Manifest | None, rollout: Manifest) -> Claim:
         return Claim(key, route, live, lambda: self.followed(key, rollout))
