@@ -1,7 +1,7 @@
 """Reads an app's live objects in as few requests as it can, without listing a crowded namespace."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import Executor
 from typing import Protocol
 
@@ -25,7 +25,8 @@ class LiveObjects(Protocol):
     def get(self, key: ObjectKey) -> Manifest | None:
         """In any API version. Unlike `read`, this may be called from the pool."""
 
-    def list(self, group: str, kind: str, namespace: str) -> list[Manifest]: ...
+    def list(self, group: str, kind: str, namespace: str, wanted: Collection[str] = ()) -> list[Manifest]:
+        """Given `wanted`, it may leave out the objects whose text holds none of those words."""
 
 
 class DirectReads:
@@ -65,7 +66,7 @@ class DirectReads:
         items = {ObjectKey.of(item): item for item in page}
         return {key: items.get(key) for key in keys if page.complete or key in items}
 
-    def list(self, group: str, kind: str, namespace: str) -> list[Manifest]:
+    def list(self, group: str, kind: str, namespace: str, wanted: Collection[str] = ()) -> list[Manifest]:
         return self._cluster.list(group, kind, namespace).items
 
 

@@ -23,6 +23,7 @@ from cede.config.traffic import Route
 from cede.routers.protocol import Lookup
 
 _WORD = re.compile(r"[a-z0-9-]+")
+_BY_SELECTOR = "Selector"  # As in `httpRouteSelector`, which gives no names.
 _LOCAL_ROUTE_KINDS = {("", "Service"), ("networking.k8s.io", "Ingress")}
 _CANARY_IN_FLIGHT = ("Waiting", "Progressing", "WaitingPromotion", "Promoting", "Finalising")
 
@@ -93,13 +94,15 @@ class Claims:
         for namespace in {canary.key.namespace for canary in self._desired.of_kind(CANARY_KIND)}:
             yield from self._target.live.list(*CANARY_KIND, namespace)
         routes = [key for key in self._desired.objects if _may_be_route(key)]
+        ours = {rollout.key.name for rollout in self._desired.of_kind(ROLLOUT_KIND)}
+        words = {*ours, *self._names, _BY_SELECTOR} if self._names else ()
         if any(key.group_kind not in _LOCAL_ROUTE_KINDS for key in routes):
             with suppress(Forbidden):  # A mesh's route may be named from any namespace.
-                yield from self._target.live.list(*ROLLOUT_KIND, "")
+                yield from self._target.live.list(*ROLLOUT_KIND, "", words)
                 return
         for namespace in {key.namespace for key in routes}:
             with suppress(Forbidden):  # Loans and pins speak for themselves.
-                yield from self._target.live.list(*ROLLOUT_KIND, namespace)
+                yield from self._target.live.list(*ROLLOUT_KIND, namespace, words)
 
     @cached_property
     def _claims(self) -> dict[ObjectKey, list[Claim]]:
@@ -121,7 +124,7 @@ class Claims:
     def _may_name_ours(self, rollout: Manifest) -> bool:
         """A quick test by names alone, so that no app pays for working out every other app's routes."""
         strategy = msgspec.json.encode(dig(rollout, "spec", "strategy")).decode()
-        if self._names is None or rollout["kind"] != ROLLOUT_KIND[1] or "Selector" in strategy:
+        if self._names is None or rollout["kind"] != ROLLOUT_KIND[1] or _BY_SELECTOR in strategy:
             return True
         return not self._names.isdisjoint(_WORD.findall(strategy))
 

@@ -129,7 +129,11 @@ class _Planner:
 
     def _compare_all(self, comparer: Comparer) -> list[Apply]:
         unknown = [wanted for key, wanted in self.desired.objects.items() if key not in self.known]
-        fresh = self.target.pool.map(lambda each: self.memory.note(self._compare(comparer, each)), unknown)
+
+        def compare(wanted: Wanted) -> Apply:
+            return self.memory.note(self._compare(comparer, wanted))
+
+        fresh = self.target.pool.map(compare, unknown) if unknown[1:] else map(compare, unknown)
         return [self.known.get(key) or next(fresh) for key in self.desired.objects]
 
     def _compare(self, comparer: Comparer, wanted: Wanted) -> Apply:

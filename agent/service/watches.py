@@ -3,7 +3,7 @@
 import builtins
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from cede.agent.apps.live import Found, LiveObjects
 from cede.agent.cluster.client import Cluster
@@ -13,6 +13,7 @@ from cede.config.errors import ClusterError
 from cede.config.manifest import Manifest, ObjectKey
 
 _MANY_NAMESPACES = 8  # Beyond this, one watch of the whole cluster is cheaper.
+_MANY_WORDS = 20  # Beyond this, decoding an object is cheaper than searching it.
 _Answer = Manifest | ClusterError | None
 
 
@@ -58,13 +59,15 @@ class Watches:
                 return found.manifest()
         return self._direct.get(key)
 
-    def list(self, group: str, kind: str, namespace: str) -> builtins.list[Manifest]:
+    def list(
+        self, group: str, kind: str, namespace: str, wanted: Collection[str] = ()
+    ) -> builtins.list[Manifest]:
         informer = self._covering(group, kind, namespace)
         if informer is None:
             return self._direct.list(group, kind, namespace)
-        return [
-            each.manifest() for key, each in informer.snapshot().items() if namespace in ("", key.namespace)
-        ]
+        found = (each for key, each in informer.snapshot().items() if namespace in ("", key.namespace))
+        words = [word.encode() for word in wanted] if len(wanted) <= _MANY_WORDS else []
+        return [each.manifest() for each in found if not words or any(word in each.data for word in words)]
 
     def follow(self, keys: Iterable[ObjectKey]) -> bool:
         """Watch these from now on. False if some cannot be watched."""

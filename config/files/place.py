@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -90,7 +91,7 @@ class Place:
 
     def convert(self, value: Any, block: type[_Block]) -> _Block:
         """A typed block. Null fields take their defaults, and unknown fields are errors."""
-        return msgspec.convert(self._checked(value, inspect.type_info(block)), block)
+        return msgspec.convert(self._checked(value, _type_info(block)), block)
 
     def _checked(self, value: Any, expected: inspect.Type) -> Any:
         match expected:
@@ -128,6 +129,11 @@ class Place:
         if type(value) is int or (isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,18}", value)):
             return int(value)
         raise self.error("expected a whole number")
+
+
+@cache
+def _type_info(block: type) -> inspect.Type:
+    return inspect.type_info(block)
 
 
 def type_name(value: Any) -> str:
