@@ -46,12 +46,12 @@ class _Match:
 
 def identify(lists: Sequence[list[Any]]) -> list[list[Item]]:
     """A key for each item of each list, equal where two items are the same one."""
-    present = {key for items in lists for item in items if isinstance(item, dict) for key in item}
-    possible = (naming for naming in _NAMINGS if naming[0].partition(".")[0] in present)
-    namings = [naming for naming in possible if all(_tells_apart(naming, items) for items in lists)]
+    named = _names(lists)
+    first = [Item(name) for name in dict.fromkeys(named[0]) if name] if named else []
+    if all(len(names) == len(first) and names == named[0] for names in named):
+        return [first] * len(lists)  # The usual case, and a diff's most frequent work.
     matches: list[_Match] = []
-    for side, items in enumerate(lists):
-        names = [next(filter(None, (_name(naming, item) for naming in namings)), None) for item in items]
+    for side, names in enumerate(named):
         by_name = {match.name: match for match in matches if match.name}
         for index, name in enumerate(names):
             if name in by_name:
@@ -75,6 +75,22 @@ def _keys(lists: Sequence[list[Any]], matches: list[_Match]) -> list[list[Item]]
     return [[side[index] for index in sorted(side)] for side in keys]
 
 
+def _names(lists: Sequence[list[Any]]) -> list[list[str | None]]:
+    """Each item's name, by the best naming that it has of those that tell apart the items of every list."""
+    present = {key for items in lists for item in items if isinstance(item, dict) for key in item}
+    named: list[list[str | None]] = [[None] * len(items) for items in lists]
+    for naming in (naming for naming in _NAMINGS if naming[0].partition(".")[0] in present):
+        offered = [[_name(naming, item) for item in items] for items in lists]
+        if all(map(_distinct, offered)):
+            named = [
+                [best or other for best, other in zip(*both, strict=True)]
+                for both in zip(named, offered, strict=True)
+            ]
+            if all(map(all, named)):
+                break
+    return named
+
+
 def _name(naming: tuple[str, ...], item: Any) -> str | None:
     if not isinstance(item, dict) or naming[0].partition(".")[0] not in item:
         return None
@@ -84,9 +100,9 @@ def _name(naming: tuple[str, ...], item: Any) -> str | None:
     return ",".join(f"{label}={value}" for label, value in values if isinstance(value, str | int))
 
 
-def _tells_apart(naming: tuple[str, ...], items: list[Any]) -> bool:
-    names = [name for item in items if (name := _name(naming, item))]
-    return len(set(names)) == len(names)
+def _distinct(names: list[str | None]) -> bool:
+    given = list(filter(None, names))
+    return len(set(given)) == len(given)
 
 
 def _pair_by_likeness(
