@@ -198,6 +198,7 @@ def _requests_per_canary(rig, count):
         Promises(rig.sandbox.kubeconfig, namespace, repo) as promises,
         start(rig, *flags, state=fresh_name("state")) as agent,
     ):
+        promises.apart(lambda key: key.name.partition("-")[0])
         until(agent, lambda: serving("app:1"))
         rig.until_quiet()
         repo.commit(

@@ -16,6 +16,8 @@ Telling it what it cannot see:
     promises.ignore("VirtualService", "web", "/spec/http/*/timeout")    An ignored or mutated field.
     promises.pair("web-primary", "web-canary")      Stable and canary, if no Rollout or loan names them.
     promises.watch(other_namespace)
+    promises.apart(lambda key: ...)         Objects in different groups are unrelated. For large crowds,
+                                            since the work grows with the square of a group's size.
 
 Stretches of time:
 

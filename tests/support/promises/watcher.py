@@ -1,6 +1,7 @@
 """What tests call. Each judgement replays the whole recording, so it does not matter when Git is read."""
 
 import itertools
+from collections import defaultdict
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class Promises:
         self._repos, self._commits, self._git = [repo] if repo else [], set(), []
         self._ignored, self._pairs, self._stretches = [], set(), []
         self._reported = set()
+        self._group_of = lambda _: None
         self.watch(namespace)
 
     def __enter__(self):
@@ -62,6 +64,9 @@ class Promises:
     def pair(self, stable, canary):
         self._pairs.add((stable, canary))
 
+    def apart(self, group_of):
+        self._group_of = group_of
+
     def traffic_held(self):
         return self._stretch("held")
 
@@ -88,9 +93,9 @@ class Promises:
     def check_handed_back(self, *names):
         """`check`, and P4 now on every route object, or on those with these names."""
         self.check()
-        world = self._replay()[1]
         found = [
             f"P4: {key} {leftover}"
+            for world in self._replay()[1]
             for key, body in world.objects.items()
             if key.kind not in _WORKLOADS and (not names or key.name in names)
             for leftover in world.leftovers(body)
@@ -142,8 +147,14 @@ class Promises:
                     self._git += _manifests_changed_in(repo, commit)
 
     def _replay(self):
-        versions = self._recording.versions()
+        groups = defaultdict(list)
+        for version in self._recording.versions():
+            groups[self._group_of(version.key)].append(version)
         self._read_commits()
+        replays = [self._replay_group(versions) for versions in groups.values()]
+        return [x for found, _ in replays for x in found], [world for _, world in replays]
+
+    def _replay_group(self, versions):
         world, judges, found = World(versions, self._pairs), {}, []
         for version in versions:
             marks = {
