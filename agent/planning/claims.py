@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import msgspec
 
@@ -54,19 +54,22 @@ class Claims:
         self._target, self._desired, self._lookup = target, desired, lookup
         self._followed: dict[ObjectKey, bool] = {}
         self._lock = threading.Lock()
+        # These make requests. Python 3.11's cached_property would hold up every other app meanwhile.
+        self._live_rollouts, self._claims = cache(self._read_rollouts), cache(self._find_claims)
 
     def on(self, manifest: Manifest) -> list[Claim]:
         key = ObjectKey.of(manifest)
         if not _may_be_route(key):
             return []
         with self._lock:
-            candidates = self._claims.get(key, []) + self._claims.get(key._replace(name=""), [])
+            claims = self._claims()
+        candidates = claims.get(key, []) + claims.get(key._replace(name=""), [])
         return [claim for claim in candidates if routers.selects(claim.route, manifest)]
 
     def rollout(self, key: ObjectKey, wanted_uid: str = "") -> Manifest | None:
         """Its absence is confirmed directly, since loans and pins are dropped on the strength of it."""
         with self._lock:
-            found = self._live_rollouts.get(key)
+            found = self._live_rollouts().get(key)
         if found is None or wanted_uid not in ("", uid(found)):
             found = self._target.cluster.get(key)
         return found if wanted_uid in ("", uid(found)) else None
@@ -86,8 +89,7 @@ class Claims:
             ).drives
         return self._followed[key]
 
-    @cached_property
-    def _live_rollouts(self) -> dict[ObjectKey, Manifest]:
+    def _read_rollouts(self) -> dict[ObjectKey, Manifest]:
         return {ObjectKey.of(rollout): rollout for rollout in self._list_rollouts()}
 
     def _list_rollouts(self) -> Iterator[Manifest]:
@@ -104,13 +106,12 @@ class Claims:
             with suppress(Forbidden):  # Loans and pins speak for themselves.
                 yield from self._target.live.list(*ROLLOUT_KIND, namespace, words)
 
-    @cached_property
-    def _claims(self) -> dict[ObjectKey, list[Claim]]:
-        claims = defaultdict(list)
+    def _find_claims(self) -> dict[ObjectKey, list[Claim]]:
+        claims, in_cluster = defaultdict(list), self._live_rollouts()
         in_git = {each.key: each.manifest for kind in DRIVEN_KINDS for each in self._desired.of_kind(kind)}
-        for key in {**in_git, **self._live_rollouts}:
-            live = self._live_rollouts.get(key)
-            if key not in in_git and not self._may_name_ours(self._live_rollouts[key]):
+        for key in {**in_git, **in_cluster}:
+            live = in_cluster.get(key)
+            if key not in in_git and not self._may_name_ours(in_cluster[key]):
                 continue
             # Git's Rollout comes first: it describes the routes as Git is about to make them.
             versions = [{**in_git[key], "status": dig(live, "status")}] if key in in_git else []
