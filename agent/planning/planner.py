@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 from cede.agent.apps.desired import NAMESPACE_KIND, Wanted
 from cede.agent.apps.fleet import Fleet
@@ -27,6 +28,7 @@ from cede.diffing.results import Action, ObjectDiff
 
 # A change to one of these may be what lets another object through.
 _GATEKEEPERS = ("CustomResourceDefinition", "ResourceQuota", "LimitRange", "Namespace")
+_BATCHES_PER_THREAD = 16  # Most objects need no request, and a task each would cost as much as they do.
 
 
 class Memory:
@@ -129,11 +131,14 @@ class _Planner:
 
     def _compare_all(self, comparer: Comparer) -> list[Apply]:
         unknown = [wanted for key, wanted in self.desired.objects.items() if key not in self.known]
+        size = len(unknown) // (_BATCHES_PER_THREAD * self.target.settings.concurrency) + 1
+        batches = [unknown[at : at + size] for at in range(0, len(unknown), size)]
 
-        def compare(wanted: Wanted) -> Apply:
-            return self.memory.note(self._compare(comparer, wanted))
+        def compare(batch: list[Wanted]) -> list[Apply]:
+            return [self.memory.note(self._compare(comparer, wanted)) for wanted in batch]
 
-        fresh = self.target.pool.map(compare, unknown) if unknown[1:] else map(compare, unknown)
+        done = self.target.pool.map(compare, batches) if batches[1:] else map(compare, batches)
+        fresh = chain.from_iterable(done)
         return [self.known.get(key) or next(fresh) for key in self.desired.objects]
 
     def _compare(self, comparer: Comparer, wanted: Wanted) -> Apply:
