@@ -9,7 +9,7 @@ from tests.support.audit import record_requests
 from tests.support.cli import run_cede
 from tests.support.clock import FakeClock
 from tests.support.gitrepo import GitRepo
-from tests.support.sandbox import best_crds, fresh_name
+from tests.support.sandbox import best_crds, fresh_name, remove_rollouts
 from tests.support.shared import require_shared
 
 pytest_plugins = ["tests.support.skips"]
@@ -80,8 +80,10 @@ def kubelet(sandbox):
 
 @pytest.fixture
 def namespace(sandbox):
-    """It is not deleted afterwards: that takes hundreds of requests, and idle objects cost nothing."""
-    return sandbox.create_namespace(fresh_name("test"))
+    """Deleting it would take hundreds of requests. Only its Rollouts go, as later plans would list them."""
+    name = sandbox.create_namespace(fresh_name("test"))
+    yield name
+    remove_rollouts(sandbox.cluster, name)
 
 
 @pytest.fixture

@@ -1,11 +1,15 @@
-"""The CRDs that the tests' sandboxes get."""
+"""What the tests put into their sandbox, and take out again."""
 
 import functools
 import secrets
+from contextlib import suppress
 
 import yaml
 
+from cede.agent.cluster.errors import NotFound
 from cede.agent.sandbox.crds import minimal_crds
+from cede.config.manifest import ObjectKey
+from cede.config.names import DRIVEN_KINDS
 from tests.support.shared import SHARED
 
 
@@ -27,3 +31,10 @@ def best_crds():
 
 def fresh_name(prefix):
     return f"{prefix}-{secrets.token_hex(4)}"
+
+
+def remove_rollouts(cluster, namespace):
+    for key in (ObjectKey.of(each) for kind in DRIVEN_KINDS for each in cluster.list(*kind, namespace)):
+        with suppress(NotFound):
+            cluster.patch(key, {"metadata": {"finalizers": None}})
+            cluster.delete(key)
