@@ -1,5 +1,6 @@
 """Lays the rollouts' traffic state over Git's version of an object, so that one apply carries both."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -11,12 +12,16 @@ from cede.agent.lending.holding import is_resting, roots_of
 from cede.agent.lending.loans import Loan, Loans, loans_of, with_loans
 from cede.agent.planning.claims import Claim, Claims
 from cede.config.errors import RouteError
-from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
+from cede.config.manifest import Manifest, ObjectKey, annotations, clone, dig, uid
 from cede.config.names import DRIVEN_KINDS, HASH_LABEL, PINNED_BY_ANNOTATION
 from cede.config.traffic import Reading, Route, Routing, Split, Traffic
 from cede.diffing.fieldsets import FieldPath, field_path
 from cede.diffing.results import OpenLoan
+from cede.routers.lanes import recognise
 from cede.routers.pins import service_routes, subset_route
+from cede.routers.registry import router_named
+from cede.routers.trees import Node, nodes
+from cede.routers.weighted import WeightedRouter
 
 # Where a rollout manager's entry is stale even though no Rollout names the object any more.
 ROUTE_FIELDS = {
@@ -102,6 +107,8 @@ class Composer:
         moving = claim.in_flight or (claim.live is not None and not is_resting(reading) and claim.followed())
         if live and (moving or reading.stable_hash or reading.canary_hash):
             composed.manifest = self._with_live_traffic(route, composed.manifest, live)
+            if moving and (is_experiments := _experiment_test(claim.live)):
+                _keep_experiment(route, composed.manifest, clone(live), is_experiments)
             if not is_resting(reading):
                 composed.loans.append(_followed_loan(claim, reading))
         elif route.role != "pin":
@@ -150,6 +157,40 @@ class Composer:
         with suppress(Forbidden):
             return self._all.rollout(rollout, wanted_uid) is not None
         return True
+
+
+def _experiment_test(rollout: Manifest | None) -> Callable[[str], bool] | None:
+    """Tells the Services of a running experiment by name. Its weights reach the status after the route."""
+    status = dig(rollout, "status", "canary")
+    names = {dig(each, "serviceName") for each in nodes(status, "weights", "additional")}
+    if running := dig(status, "currentExperiment"):
+        for step in nodes(rollout, "spec", "strategy", "canary", "steps"):
+            names |= {dig(each, "service", "name") for each in nodes(step, "experiment", "templates")}
+    elif not names:
+        return None
+    return lambda name: bool(name) and (name in names or bool(running and name.startswith(f"{running}-")))
+
+
+def _keep_experiment(
+    route: Route, manifest: Manifest, live: Manifest, is_experiments: Callable[[str], bool]
+) -> None:
+    """Adds to `manifest` the backends and subsets that Argo Rollouts has added for an experiment."""
+
+    def name(node: Node) -> str:
+        return str(dig(node, "destination", "host") or node.get("name") or "")
+
+    def keep(source: Node, target: Node, *fields: str) -> None:
+        for each in fields:
+            if present := [name(node) for node in nodes(target, each)]:
+                added = [x for x in nodes(source, each) if is_experiments(name(x)) and name(x) not in present]
+                target[each] += added
+
+    if route.role == "pin":
+        keep(live.get("spec", {}), manifest.get("spec", {}), "subsets")
+    elif isinstance(router := router_named(route.router, route.key), WeightedRouter):
+        had, has = (router.steered(route, router.lanes(route, each)) for each in (live, manifest))
+        for index, lane in recognise([each.identity() for each in had], has).items():
+            keep(had[index].node, lane.node, "route", "backendRefs")
 
 
 def _percent(split: Split) -> float:

@@ -107,6 +107,17 @@ def test_syncs_that_race_with_the_controller_never_move_its_traffic(app, argo, p
     promises.check_handed_back()
 
 
+@pytest.mark.parametrize("manifests", [by_subset, by_gateway])
+def test_the_backends_of_a_running_experiment_are_kept(app, argo, manifests):
+    route, (pinned, *_) = in_mid_canary(app, argo, manifests())
+    argo.run_experiment(10)
+    before = app.get(pinned["kind"], pinned["metadata"]["name"])
+    app.deploy(with_prefix(route, "/shop"))
+    assert prefix_and_weights(app, route) == ("/shop", [70, 20, 10])
+    assert app.get(pinned["kind"], pinned["metadata"]["name"])["spec"] == before["spec"]
+    assert app.diff().actions() == {}
+
+
 def test_an_edit_that_would_drop_the_followed_traffic_is_refused(app, argo):
     route, _ = in_mid_canary(app, argo, by_host())
     app.commit(edited(route, lambda each: each["spec"]["http"][0]["route"].pop()))

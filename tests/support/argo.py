@@ -74,6 +74,25 @@ class Argo:
 
         self._update("VirtualService", self._route()[1], change, version="v1alpha3")
 
+    def run_experiment(self, percent):
+        """A weighted one, as far as its routes show it: the status does not list its weight yet."""
+        experiment = f"{self.name}-{self.rollout['status']['currentPodHash']}-2-1"
+        service, (kind, name, manager, version) = f"{experiment}-baseline", self._route()
+        self._status(canary=self.rollout["status"]["canary"] | {"currentExperiment": experiment})
+        if rule := dig(self._canary, "trafficRouting", "istio", "destinationRule", "name"):
+            subset = {"name": service, "labels": {HASH_LABEL: "baseline"}}
+            self._update("DestinationRule", rule, lambda x: x["spec"]["subsets"].append(subset))
+
+        def change(route):
+            if kind == "HTTPRoute":
+                backends, added = route["spec"]["rules"][0]["backendRefs"], {"name": service, "port": 80}
+            else:
+                backends, added = route["spec"]["http"][-1]["route"], {"destination": {"host": service}}
+            backends[0]["weight"] -= percent
+            backends.append(added | {"weight": percent})
+
+        self._update(kind, name, change, manager, version)
+
     def pause(self, step=1):
         conditions = [{"reason": "CanaryPauseStep", "startTime": timestamp(time.time())}]
         self._status(currentStepIndex=step, pauseConditions=conditions, controllerPause=True, phase="Paused")
