@@ -17,9 +17,10 @@ from cede.agent.flagger import control as canary_control
 from cede.agent.lending.lender import Lender
 from cede.agent.rollout import control
 from cede.agent.rollout.authority import who_drives
-from cede.agent.rollout.view import RolloutView, describe
+from cede.agent.rollout.view import RolloutView, describe, update_is_unseen
 from cede.agent.rollout.view_text import as_text
 from cede.agent.state.store import RecordStore
+from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey
 from cede.config.names import CANARY_KIND, ROLLOUT_KIND
 from cede.config.settings import Settings
@@ -27,6 +28,7 @@ from cede.diffing.terminal import printable
 
 _EXIT_FAILED = 1
 _WATCH_INTERVAL = 1.0
+_CATCH_UP_TRIES = 3
 _REQUESTS: dict[str, Callable[[Cluster, ObjectKey], str]] = {
     "promote": control.promote,
     "promote-full": functools.partial(control.promote, full=True),
@@ -48,12 +50,20 @@ class _Subject:
             return canary_control.ask(self.cluster, self.key, verb)
         return _REQUESTS[verb](self.cluster, self.key)
 
+    @property
+    def lender(self) -> Lender:
+        return Lender(self.cluster, RecordStore(self.cluster, self.settings.state_namespace))
+
     def view(self) -> RolloutView:
-        lender = Lender(self.cluster, RecordStore(self.cluster, self.settings.state_namespace))
         rollout = control.require(self.cluster, self.key)
         return describe(
-            self.cluster, lender, rollout, mode=self.settings.rollouts, settle=self.settings.settle
+            self.cluster, self.lender, rollout, mode=self.settings.rollouts, settle=self.settings.settle
         )
+
+    def is_behind(self) -> bool:
+        rollout = control.require(self.cluster, self.key)
+        drives = who_drives(self.cluster, rollout, self.settings.rollouts).drives
+        return drives and update_is_unseen(self.cluster, self.lender, rollout)
 
 
 def _find(cluster: Cluster, namespace: str, name: str) -> ObjectKey:
@@ -190,8 +200,22 @@ def restart(subject: _Subject, timeout: float) -> None:
     _ask(subject, "restart", timeout)
 
 
+def _catch_up(subject: _Subject) -> None:
+    """A new update clears all requests as it begins, so it has to begin before one is made."""
+    from cede.agent.sync.waiting import drive_if_unattended
+
+    tries = 0
+    while subject.is_behind():
+        if (tries := tries + 1) > _CATCH_UP_TRIES:
+            what = "whoever holds its Lease has not begun its latest update, which would undo this request"
+            raise CedeError(what, where=subject.key, hint="Try again.")
+        drive_if_unattended(subject.cluster, subject.settings, subject.key, timeout=0)
+
+
 def _ask(subject: _Subject, verb: str, timeout: float) -> None:
     cluster, settings, key = subject.cluster, subject.settings, subject.key
+    if verb in ("abort", "promote", "promote-full"):
+        _catch_up(subject)
     click.echo(subject.request(verb))
     authority = who_drives(cluster, control.require(cluster, key), settings.rollouts)
     if not authority.drives:

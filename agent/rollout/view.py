@@ -13,9 +13,9 @@ from cede.agent.lending.holding import Holding
 from cede.agent.lending.lender import Lender
 from cede.agent.rollout import workloads
 from cede.agent.rollout.authority import who_drives
-from cede.agent.rollout.decision import Phase, Verdict, decide
+from cede.agent.rollout.decision import Decision, Phase, Verdict, decide
 from cede.agent.rollout.scene import Observed
-from cede.agent.rollout.state import State
+from cede.agent.rollout.state import State, stored_state
 from cede.agent.rollout.survey import Survey, survey
 from cede.config.durations import format_duration
 from cede.config.manifest import Manifest, ObjectKey, dig
@@ -104,10 +104,17 @@ def describe(
     key, authority = ObjectKey.of(rollout), who_drives(cluster, rollout, mode, clock)
     found = survey(cluster, lender, rollout, read_only=True)
     spec, mesh = found.spec, found.routes.mesh(found.spec.scale)
-    state, _ = found.front_end.recall(rollout, spec)
-    verdict = _verdict(found, rollout, clock(), settle) if authority.drives else _reported(rollout)
+    stored, _ = found.front_end.recall(rollout, spec)
+    if authority.drives:
+        decision = _decide(found, rollout, clock(), settle)
+        state, verdict = decision.state, decision.verdict
+    else:
+        state, verdict = stored, _reported(rollout)
+    if "deletionTimestamp" in rollout["metadata"]:
+        verdict = Verdict("Progressing", "being deleted", "waiting for its routes to be released")
     pause = spec.steps[state.index].pause if 0 <= state.index < len(spec.steps) else None
-    ends = state.paused_at + pause if state.paused_at and pause and pause != FOREVER else None
+    began = state.paused_at if state.paused_at == stored.paused_at else None
+    ends = began + pause if began and pause and pause != FOREVER else None
     return RolloutView(
         namespace=key.namespace,
         name=key.name,
@@ -129,6 +136,16 @@ def describe(
         warnings=[*found.warnings, *filter(None, [state.warning])],
         kind=key.kind,
     )
+
+
+def update_is_unseen(cluster: Cluster, lender: Lender, rollout: Manifest) -> bool:
+    """Whether the spec asks for an update that no driver has begun, so that the status is about another."""
+    if stored_state(rollout) is None:
+        return False
+    found = survey(cluster, lender, rollout, read_only=True)
+    state, _ = found.front_end.recall(rollout, found.spec)
+    changed = (found.target, found.spec.steps_id) != (state.target, state.steps_id)
+    return changed and not found.problem and state.stable not in ("", found.target)
 
 
 def describe_step(step: Step) -> str:
@@ -153,14 +170,14 @@ def describe_step(step: Step) -> str:
     return "; ".join(parts)
 
 
-def _verdict(found: Survey, rollout: Manifest, now: float, settle: float) -> Verdict:
+def _decide(found: Survey, rollout: Manifest, now: float, settle: float) -> Decision:
     """Worked out afresh, because the stored status is only as new as the last visit of a driver."""
     spec = found.spec
     state, requests = found.front_end.recall(rollout, spec)
     workload = workloads.replicas_of(found.consulted.get(spec.workload.key) if spec.workload else None)
     mesh, revisions = found.routes.mesh(spec.scale), found.sets.revisions()
     observed = Observed(found.target, revisions, mesh, requests, found.problem, workload)
-    return decide(spec, state, observed, now=now, settle=settle).verdict
+    return decide(spec, state, observed, now=now, settle=settle)
 
 
 def _reported(rollout: Manifest) -> Verdict:

@@ -159,3 +159,22 @@ def test_the_commands_drive_a_rollout_that_no_agent_attends(sync, cede, harness,
 
     missing = cede("rollout", "status", "wbe", "-n", harness.namespace)
     assert (missing.exit_code, "The Rollouts there are: web" in missing.stderr) == (2, True)
+
+
+def test_a_command_straight_after_a_sync_is_about_the_revision_just_synced(cede, harness):
+    def command(*words):
+        return cede("rollout", *words, "web", "-n", harness.namespace, "--settle", "0s")
+
+    harness.apply(*host_level(weight(50), pause(), replicas=1, abortScaleDownDelaySeconds=0))
+    harness.finish()
+    harness.release("app:2")
+    assert [step["state"] for step in command("status", "-o", "json").json["steps"]] == ["current", "pending"]
+    harness.until_paused()
+
+    harness.release("app:3")
+    aborted = command("abort", "--timeout", "0s")
+    assert "aborted because a user asked for it" in aborted.stdout
+    assert harness.status()["currentPodHash"] == labels(harness.replica_sets()["app:3"])[HASH_LABEL]
+
+    harness.admin.delete(harness.key)
+    assert "being deleted" in command("status").stdout
