@@ -183,6 +183,7 @@ class Evaluation:
             self._asked_empty |= name in ("len", "isNil", "default")
             self._met_empty |= name in QUANTIFIERS or name == "sum"
         self._asked_nan |= name == "isNaN" and is_nan(first)
+        self._met_nan |= name == "isInf" and is_nan(first)
         if name in QUANTIFIERS:
             found = [self._for_element(x, arguments[1], name != "map") for x in expect(first, list)]
             return QUANTIFIERS[name](first, found)

@@ -91,6 +91,7 @@ VERDICTS = {  # Success condition, failure condition, result, verdict.
     "NaN misses success": ("result[0] > 1", "", [NAN], "Failed"),
     "NaN misses failure": ("", "result[0] > 1", [NAN], "Inconclusive"),
     "NaN under a negation": ("!(result[0] > 1)", "", [NAN], "Inconclusive"),
+    "NaN is not infinite": ("", "isInf(result[0])", [NAN], "Inconclusive"),
     "NaN from a division": ("", "result.bad / result.all > 0.1", {"bad": 0, "all": 0}, "Inconclusive"),
     "NaN, no conditions": ("", "", [NAN], "Inconclusive"),
     "NaN, but another element was asked about": (
