@@ -86,8 +86,14 @@ def command(selection: Selection, settings: Settings, listen: str, **given: Any)
         access = Access(server.url, token)
         start_logging(given["log_format"] or ("text" if sys.stderr.isatty() else "json"), given["log_level"])
         agent = Agent(configuration, settings, options)
+
+        def stop(*_: object) -> None:
+            agent.stop()
+            if agent.joining:  # No work is in hand, and the cluster may never answer.
+                raise SystemExit(0)
+
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: agent.stop())
+            signal.signal(number, stop)
         server.start([*routes(agent, secret.encode()), *dashboard_routes(agent, access)])
         drained = agent.run()
     finally:

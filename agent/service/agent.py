@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +32,7 @@ from cede.config.settings import Settings
 _TICK = 0.5
 _TRIM_EVERY = 15.0
 _STALLED_AFTER = 120.0
+_RELEASE_WITHIN = 5.0
 
 _log = logging.getLogger(__name__)
 
@@ -52,6 +54,7 @@ class Agent:
         self._workspace = Workspace(settings, configuration.apps.argocd)
         self._catalog = Catalog(self._workspace, self._note_news)
         self._news, self._stopping = threading.Event(), False
+        self.joining = False  # `run` is waiting for the cluster's first answers.
         self._ticked_at: float | None = None
         self._untidy, self._trimmed_at = False, 0.0
         self._sites: dict[Target, Site] = {}
@@ -59,7 +62,7 @@ class Agent:
         self._roster = Roster(settings.concurrency)
         self._home = self._site(self._workspace.target())
         self.members = Members(self._home, self._note_news)
-        self._passes = WorkQueue[str]("app", self._pass, settings.concurrency)
+        self._passes = WorkQueue[str]("app", self._pass, settings.concurrency, lane=self._cluster_of)
         self._poller = Poller(self._catalog, options.schedule, self.metrics, self._looked)
         self.queues: tuple[WorkQueue[Any], ...] = (self._poller.queue, self._passes, self._roster.queue)
         self._services = Services(
@@ -80,8 +83,7 @@ class Agent:
         """Until `stop`. Returns whether all the work in hand came to its end."""
         try:
             self._take_configuration()
-            self.members.join(self._catalog.apps)
-            self._home.wait_for_state()
+            self._join()
             _log.info("started as %s with %d apps", self.members.identity, len(self._catalog.apps))
             while not self._stopping:
                 self._tick()
@@ -142,16 +144,23 @@ class Agent:
         with self._lock:
             return list(self._sites.values())
 
+    def _join(self) -> None:
+        self.joining = True
+        try:
+            if not self._stopping:
+                self.members.join(self._catalog.apps)
+                self._home.wait_for_state()
+        finally:
+            self.joining = False
+
     def _tick(self) -> None:
+        """It must wait for no cluster, since all apps and the liveness probe depend on it."""
         self._news.clear()
         self._reload()
         if self.members.review() | (self._placement.listed is not self._catalog.apps):
             self._share_out()
         self._poller.ask(self.members.relayed(self._placement.listed))
         self._adopt_strays()
-        for site in self.sites():
-            for tenure in site.held_tenures():
-                tenure.review()
         now, windows = time.time(), self._services.windows
         for name, keeper in list(self._placement.keepers.items()):
             if not keeper.auto.syncing and windows.holds(keeper.app, now) != keeper.window_holds:
@@ -189,6 +198,10 @@ class Agent:
     def _pass(self, name: str) -> None:
         self._placement.run(name)
         self._untidy = True
+
+    def _cluster_of(self, name: str) -> tuple[str, str] | None:
+        place = listed.app.destination if (listed := self._catalog.apps.get(name)) else None
+        return (place.name, place.server) if place and not place.in_cluster else None
 
     def _adopt_strays(self) -> None:
         """While an app cannot be read, the apps that it defines are unknown. Their rollouts must go on."""
@@ -236,11 +249,21 @@ class Agent:
         self._placement.close()
         self._workspace.renderer.close()
         drained = all(queue.drain(deadline) for queue in self.queues)
-        for site in self.sites():
-            site.close()
-        self.members.leave()
+        drained &= _release(site.close for site in self.sites())
+        drained &= _release([self.members.leave])
         self._notifier.close(max(deadline - time.monotonic(), 0))
         self._workspace.jq.close()
         if self._ticked_at is not None:
             _log.info("stopped" if drained else "stopped, with work unfinished; the next start takes it up")
         return drained
+
+
+def _release(tasks: Iterable[Callable[[], None]]) -> bool:
+    """Side by side, and not for long: a Lease in a cluster that hangs runs out by itself."""
+    threads = [threading.Thread(target=task, name="release", daemon=True) for task in tasks]
+    for thread in threads:
+        thread.start()
+    deadline = time.monotonic() + _RELEASE_WITHIN
+    for thread in threads:
+        thread.join(deadline - time.monotonic())
+    return not any(thread.is_alive() for thread in threads)

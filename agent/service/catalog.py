@@ -4,16 +4,21 @@ Every replica renders every app, because pruning has to know what the other apps
 """
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from cede.agent.apps.fleet import Fleet, child_apps, repositories_of
 from cede.agent.apps.workspace import LastRender, Prepared, Workspace
+from cede.agent.service.pacing import Attempts
 from cede.agent.sources.renderer import Commit
 from cede.config.apps.application import Application
 from cede.config.apps.schedules import own_schedule
-from cede.config.errors import CedeError, ConfigError
+from cede.config.apps.sync_policy import Retry
+from cede.config.errors import CedeError, ClusterError, ConfigError
 from cede.config.manifest import Document, ObjectKey
+
+_AFTER_AN_OUTAGE = Retry(duration=0.5, max_duration=60)
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Listed:
     current: Prepared | None = None  # What syncs work from. A commit that does not render leaves it.
     as_of: float = 0.0  # When `current` was last known to be Git's newest.
     error: str = ""
+    outage: Attempts | None = None  # While it is the cluster's fault that the app does not render.
     last: LastRender = field(default_factory=LastRender)
     rendering: threading.Lock = field(default_factory=threading.Lock)
 
@@ -74,9 +80,14 @@ class Catalog:
     def advance(self, listed: Listed) -> None:
         """Render what is outstanding, and make it the version to sync if a run has asked for that."""
         due, listed.due = listed.due, False
+        if listed.outage and listed.outage.retry_at <= time.time():  # The next run may be a day away.
+            due, listed.rendered = True, None
         look, outcome = listed.latest, self.newest(listed)
         if not due or look is None or outcome is None:
             return
+        listed.outage = (listed.outage or Attempts()) if isinstance(outcome, ClusterError) else None
+        if listed.outage:
+            listed.outage.fail(_AFTER_AN_OUTAGE, time.time())
         try:
             if isinstance(outcome, CedeError):
                 listed.error = str(outcome)
@@ -98,6 +109,17 @@ class Catalog:
 
     def wanting(self, key: ObjectKey) -> tuple[str, ...]:
         return self._wanted.get(key, ())
+
+    def may_share_objects(self, name: str, prepared: Prepared) -> bool:
+        """False for an app that is known to deploy to another cluster alone. This makes no request."""
+        listed = self.apps.get(name)
+        if listed is None or name in self._defined:  # The apps that it defines may deploy anywhere.
+            return True
+        try:
+            target = self.workspace.target(listed.app)
+        except CedeError:
+            return True
+        return target.cluster.context.server == prepared.target.cluster.context.server
 
     def _prepare(self, listed: Listed) -> Prepared | CedeError:
         try:
@@ -161,7 +183,7 @@ class Catalog:
 
 
 class FleetView(Fleet):
-    """The catalog as one app's plan sees it. It waits only for renders of that app's own repositories."""
+    """The catalog as one app's plan sees it. It waits for no render of another repository or cluster."""
 
     def __init__(self, catalog: Catalog, prepared: Prepared) -> None:
         super().__init__(catalog.workspace, ())
@@ -175,6 +197,8 @@ class FleetView(Fleet):
 
     def others_wanting(self, prepared: Prepared, key: ObjectKey) -> list[str]:
         def wants(name: str) -> bool:
+            if not self._catalog.may_share_objects(name, prepared):
+                return False
             outcome = self._newest(name)
             if not isinstance(outcome, Prepared):
                 return True  # It did when it last rendered.
@@ -190,7 +214,8 @@ class FleetView(Fleet):
     def broken_siblings(self, app: Application) -> list[str]:
         shared = repositories_of(app)
         siblings = [name for name, each in self._catalog.apps.items() if repositories_of(each.app) & shared]
-        return [name for name in siblings if not isinstance(self._newest(name), Prepared)]
+        near = (name for name in siblings if self._catalog.may_share_objects(name, self._subject))
+        return [name for name in near if not isinstance(self._newest(name), Prepared)]
 
     def _newest(self, name: str) -> Prepared | CedeError | None:
         listed = self._catalog.apps.get(name)

@@ -1,6 +1,7 @@
 """Which apps this replica keeps, and the passes of all apps: each is rendered, and a kept one is run."""
 
 import logging
+import time
 from collections.abc import Callable
 
 from cede.agent.planning.status import AppStatus
@@ -57,6 +58,8 @@ class Placement:
             self._roster.assign(name, None)
         if listed:
             self._services.catalog.advance(listed)
+            if listed.outage:
+                self._services.wake(name, listed.outage.retry_at - time.time())
         if keeper and not self._closed:
             keeper.run()
 

@@ -10,7 +10,7 @@ from cede.config.manifest import ObjectKey
 
 class Roster:
     def __init__(self, width: int) -> None:
-        self.queue = WorkQueue[Attendant]("rollout", Attendant.run, width)
+        self.queue = WorkQueue[Attendant]("rollout", Attendant.run, width, lane=lambda each: each.site)
         self._sites: dict[str, Site] = {}
         self._strays: dict[str, Site] = {}
         self._attendants: dict[str, dict[ObjectKey, Attendant]] = {}  # Each is replaced as a whole.

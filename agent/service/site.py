@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from cede.agent.apps.live import DirectReads
 from cede.agent.apps.target import Target
 from cede.agent.cluster.client import Cluster, Listing
 from cede.agent.cluster.discovery import Resource
@@ -102,6 +104,9 @@ class Site:
         """`on_record` gets the name of an app whose record changed, and `on_event` each Event of cede's."""
         self.target, self.interests = target, Interests()
         self.direct_records = target.records
+        # A pool of its own, or one cluster that hangs would take every thread.
+        target.pool = ThreadPoolExecutor(target.settings.concurrency, thread_name_prefix="request")
+        target.reads = DirectReads(target.cluster, target.pool)
         self.watches = Watches(target.cluster, target.reads, self.interests.tell)
         self._on_record = on_record
         self._tenures: dict[str, Tenure] = {}
@@ -143,12 +148,10 @@ class Site:
                 self._tenures[app] = Tenure(self.target, app)
             return self._tenures[app]
 
-    def held_tenures(self) -> list[Tenure]:
-        with self._lock:
-            return [tenure for tenure in self._tenures.values() if tenure.held]
-
     def close(self) -> None:
-        for tenure in self.held_tenures():
+        with self._lock:
+            held = [tenure for tenure in self._tenures.values() if tenure.held]
+        for tenure in held:
             tenure.close()
         for informer in self.watches.all():
             informer.stop()

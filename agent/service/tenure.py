@@ -46,6 +46,7 @@ class Tenure:
         self.review()
 
     def review(self) -> None:
+        """This may wait for the cluster, so it is not for the main loop."""
         with self._lock:
             if self._acquired and self._lease and not self._in_hand:  # noqa: SIM102
                 if self._lease.wanted or not self._moving:
@@ -61,6 +62,7 @@ class Tenure:
         # The same object is tried again and again, since it is what times a dead holder out.
         lease = self._lease = self._lease or self._target.lease(self._app)
         if not self._acquired:
+            lease.on_wanted = self.review
             if not lease.try_acquire():
                 raise Busy(f"{lease.holder or 'another cede'} is at work on this app", where=lease.key)
             self._acquired = True

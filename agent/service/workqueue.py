@@ -3,8 +3,10 @@
 import heapq
 import itertools
 import logging
+import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Hashable
 from queue import SimpleQueue
 from typing import Generic, TypeVar
@@ -13,23 +15,31 @@ from cede.agent.service.logs import explain
 
 _Key = TypeVar("_Key", bound=Hashable)
 
-_MOST_THREADS = 256
+_MOST_THREADS = 256  # For each lane.
 _AFTER_A_CRASH = 10.0
 
 _log = logging.getLogger(__name__)
 
 
 class WorkQueue(Generic[_Key]):
-    """`width` keys run at once. One that takes longer than `slow` stops counting, so it holds up no other."""
+    """`width` keys of each `lane` run at once. One that takes longer than `slow` stops counting."""
 
-    def __init__(self, name: str, work: Callable[[_Key], None], width: int, slow: float = 2.0) -> None:
+    def __init__(
+        self,
+        name: str,
+        work: Callable[[_Key], None],
+        width: int,
+        slow: float = 2.0,
+        lane: Callable[[_Key], Hashable] = lambda _: None,
+    ) -> None:
         self.name = name
-        self._work, self._width, self._slow = work, width, slow
+        self._work, self._width, self._slow, self._lane = work, width, slow, lane
         self._changed = threading.Condition()
         self._due: dict[_Key, float] = {}
         self._heap: list[tuple[float, int, _Key]] = []
         self._order = itertools.count()
-        self._running: dict[_Key, float] = {}
+        self._lined_up: dict[Hashable, deque[tuple[float, _Key]]] = {}
+        self._running: dict[_Key, tuple[Hashable, float]] = {}
         self._handed: SimpleQueue[_Key | None] = SimpleQueue()
         self._threads = 0
         self._closed = False
@@ -74,27 +84,38 @@ class WorkQueue(Generic[_Key]):
             while not self._closed:
                 self._changed.wait(self._start_due())
 
-    def _start_due(self) -> float | None:
+    def _start_due(self) -> float:
         """Returns how long nothing more can start."""
-        while self._heap:
-            now, (due, _, key) = time.monotonic(), self._heap[0]
+        now = time.monotonic()
+        while self._heap and self._heap[0][0] <= now:
+            due, _, key = heapq.heappop(self._heap)
+            self._lined_up.setdefault(self._lane(key), deque()).append((due, key))
+        times = [self._start_lane(lane, now) for lane in list(self._lined_up)]
+        soonest = min([*times, self._heap[0][0] if self._heap else math.inf])
+        return min(soonest - now, threading.TIMEOUT_MAX)
+
+    def _start_lane(self, lane: Hashable, now: float) -> float:
+        """Returns when more of it can start, even if no run ends."""
+        line = self._lined_up[lane]
+        while line:
+            due, key = line[0]
             if self._due.get(key) != due or key in self._running:
-                heapq.heappop(self._heap)
+                line.popleft()
                 continue
-            if due > now:
-                return min(due - now, threading.TIMEOUT_MAX)
-            young = [began for began in self._running.values() if now - began < self._slow]
-            if len(self._running) >= _MOST_THREADS:
-                return None
+            running = [began for each, began in self._running.values() if each == lane]
+            young = [began for began in running if now - began < self._slow]
+            if len(running) >= _MOST_THREADS:
+                return math.inf
             if len(young) >= self._width:
-                return min(young) + self._slow - now
+                return min(young) + self._slow
             del self._due[key]
-            self._running[key] = now
+            self._running[key] = lane, now
             if self._threads < len(self._running):
                 self._threads += 1
                 threading.Thread(target=self._serve, name=self.name, daemon=True).start()
             self._handed.put(key)
-        return None
+        del self._lined_up[lane]
+        return math.inf
 
     def _serve(self) -> None:
         while (key := self._handed.get()) is not None:

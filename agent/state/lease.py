@@ -5,6 +5,7 @@ import secrets
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -34,6 +35,7 @@ class Lease:
         self.identity = new_identity()
         self.holder = ""  # As last seen.
         self.wanted = False
+        self.on_wanted: Callable[[], None] | None = None  # Called after each renewal that finds it so.
         self._cluster, self._clock = cluster, clock
         self._stored: Manifest | None = None
         self._left_free: Manifest | None = None
@@ -117,6 +119,8 @@ class Lease:
                 if self._renewed_at is None:
                     return
                 self._rewrite(self.identity)
+            if self.wanted and self.on_wanted:
+                self.on_wanted()
 
     def _rewrite(self, holder: str) -> None:
         try:

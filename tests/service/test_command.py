@@ -13,6 +13,7 @@ from cede.agent.sandbox.binaries import find_binary
 from cede.agent.sandbox.processes import ProcessGroup, free_port
 from tests.service.steps import automate
 from tests.support.apps import config_map
+from tests.support.proxy import HANG, Proxy
 
 PAGE = (Path(__file__).parents[2] / "docs" / "operating.md").read_text()
 RULES = re.search(r"```yaml\n(groups:.*?)```", PAGE, re.DOTALL)[1]
@@ -38,6 +39,15 @@ def test_a_taken_port_is_an_error_before_any_request(app, requests):
         outcome = app.run("run", "--listen", f"127.0.0.1:{taken.getsockname()[1]}", expect=2)
     assert "cannot listen on" in outcome.stderr
     assert made.all == []
+
+
+def test_a_signal_ends_an_agent_whose_cluster_has_not_answered_yet(app, start, sandbox):
+    with Proxy(sandbox) as proxy:
+        line = proxy.line(lambda _: None if line.injected else HANG)
+        agent = start("-f", app.file, kubeconfig=line.kubeconfig)
+        agent.until(lambda: line.injected)
+        assert agent.stop() == 0
+    assert "started as" not in agent.output
 
 
 def test_the_page_lists_the_metrics_that_are_served(app, start):

@@ -43,6 +43,18 @@ def test_runs_of_one_key_never_overlap_and_missed_ones_merge(gated):
     assert started.empty()
 
 
+def test_a_full_lane_holds_up_no_other():
+    started, gate = SimpleQueue(), threading.Event()
+    queue = WorkQueue("test", lambda key: started.put(key) or gate.wait(60), 1, 3600, lambda key: key[0])
+    for key in ("a1", "a2", "a3", "b1"):
+        queue.add(key)
+    assert {started.get(timeout=60), started.get(timeout=60)} == {"a1", "b1"}
+    assert queue.backlog == 4 and started.empty()
+    gate.set()
+    assert [started.get(timeout=60), started.get(timeout=60)] == ["a2", "a3"]
+    queue.close()
+
+
 def test_the_earliest_request_stands(gated):
     queue, started, _ = gated
     for key, delay in (("later", 3600), ("now", 3600), ("now", 0), ("now", 7200)):
