@@ -12,6 +12,8 @@ from cede.config.errors import ConfigError
 from cede.config.files.reading import read_manifests
 from cede.config.manifest import ObjectKey
 
+_EXTENSIONS = (".yaml", ".yml", ".json")
+
 
 class Configuration:
     def __init__(self, read: Callable[[], AppSet], paths: Sequence[Path] = ()) -> None:
@@ -45,6 +47,7 @@ class Configuration:
     def _signature(self) -> dict[Path, tuple[int, int, int]]:
         signature = {}
         for file in self._files():
+            signature[file] = 0, 0, 0  # A dead link breaks the configuration, so its going is a change.
             with suppress(OSError):
                 status = file.stat()  # Through links, which is how a mounted ConfigMap changes.
                 signature[file] = status.st_ino, status.st_mtime_ns, status.st_size
@@ -56,7 +59,7 @@ class Configuration:
                 yield path
             for folder, subfolders, names in os.walk(path):
                 subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-                yield from (Path(folder, name) for name in names if name.endswith((".yaml", ".yml", ".json")))
+                yield from (Path(folder, name) for name in names if name.lower().endswith(_EXTENSIONS))
 
 
 def _require_whole(file: Path, app: str) -> None:

@@ -41,3 +41,30 @@ def test_a_file_that_is_cut_short_keeps_its_app_until_it_is_deleted(configuratio
 def test_a_file_may_come_to_hold_another_app(configuration, tmp_path):
     (tmp_path / "shop.yaml").write_text(APPLICATION.replace("NAME", "store"))
     assert names_after_reload(configuration) == ["blog", "store"]
+
+
+def test_a_mounted_config_map_is_followed_through_the_kubelets_steps(tmp_path):
+    def swap(version, *names):
+        (tmp_path / version).mkdir()
+        for name in names:
+            (tmp_path / version / f"{name}.yaml").write_text(APPLICATION.replace("NAME", name))
+        (tmp_path / "..data_tmp").symlink_to(version)
+        (tmp_path / "..data_tmp").rename(tmp_path / "..data")
+
+    swap("..1", "blog", "shop")
+    for name in ("blog.yaml", "shop.yaml"):
+        (tmp_path / name).symlink_to(f"..data/{name}")
+    configuration = Configuration(lambda: load_apps([tmp_path]), [tmp_path])
+    swap("..2", "blog", "shop")
+    assert names_after_reload(configuration) == ["blog", "shop"]
+
+    swap("..3", "blog")
+    with pytest.raises(ConfigError, match=r"shop\.yaml"):
+        names_after_reload(configuration)
+    (tmp_path / "shop.yaml").unlink()
+    assert names_after_reload(configuration) == ["blog"]
+
+
+def test_every_file_that_is_read_is_also_followed(configuration, tmp_path):
+    (tmp_path / "store.YAML").write_text(APPLICATION.replace("NAME", "store"))
+    assert names_after_reload(configuration) == ["blog", "shop", "store"]
