@@ -4,10 +4,13 @@ import json
 import logging
 import sys
 import traceback
+from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from cede.config.errors import CedeError
 from cede.diffing.terminal import printable
+
+current_app = ContextVar("current_app", default="")  # For the lines of code that knows of no apps.
 
 _FIELDS = ("app", "event", "revision", "address")
 
@@ -33,6 +36,8 @@ class _Lines(logging.Formatter):
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         time, level = time.replace("+00:00", "Z"), record.levelname.lower()
         fields = {name: str(value) for name in _FIELDS if (value := getattr(record, name, ""))}
+        if app := current_app.get():
+            fields.setdefault("app", app)
         if self._json:
             return json.dumps({"time": time, "level": level, "message": message, **fields})
         subject = f"{fields['app']}: " if "app" in fields else ""

@@ -99,6 +99,9 @@ class Members:
                         _Peer(identity, frozenset(annotations(lease).get(_APPS_ANNOTATION, "").split()))
                     )
         self._heard = heard
+        before, after = ({peer.identity for peer in each} for each in (self._peers, peers))
+        for identity in sorted(before ^ after):
+            _log.info("the replica %s has %s", identity, "joined" if identity in after else "gone")
         changed, self._peers, self._dead = peers != self._peers, frozenset(peers), dead
         return changed
 

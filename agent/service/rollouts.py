@@ -14,6 +14,7 @@ from cede.agent.lending.loans import loans_of
 from cede.agent.rollout.authority import who_drives
 from cede.agent.rollout.driver import Driver, Outcome
 from cede.agent.rollout.view import RolloutView, describe
+from cede.agent.service.logs import current_app
 from cede.agent.service.reports import LoanEvent, RolloutReport, Weight
 from cede.agent.service.site import Site
 from cede.agent.service.tenure import Busy
@@ -68,11 +69,13 @@ class Attendant:
         self._said = ""
 
     def run(self) -> None:
+        current_app.set(self.app)
         try:
             if not self._closed:
                 self._visit()
             self._troubles = 0
-        except Busy:
+        except Busy as busy:
+            self._say(f"{self.key} waits: {busy.what}")
             self._wake(self, _WHILE_BUSY)
         except CedeError as error:
             self._troubles += 1

@@ -43,6 +43,7 @@ def test_replicas_share_the_apps_pass_webhooks_on_and_take_over(app, start, stat
         second.kill()
         tamper(app, name=orphan)
         first.until(lambda: level(app, orphan) == "2" and kept(first) == set(NAMES))
+        assert f"_{second.process.pid}_" in first.logged("has gone")["message"]
         first.until(lambda: len(holders(app.cluster, state_namespace)) == 1, "the dead replica's Lease to go")
     assert holders(app.cluster, state_namespace) == {}
 
@@ -60,7 +61,7 @@ def test_the_lease_is_kept_for_a_moving_rollout_until_someone_asks(target):
         tenure.set_moving("web", True)
     with target.lease("shop") as manual:
         assert not manual.try_acquire(ask=True)
-        wait_for(lambda: tenure.review() or not tenure.held, "the agent to hear of it")
+        wait_for(lambda: not tenure.held, "the agent to hear of it")
         with pytest.raises(Busy), tenure.work():
             pass
         assert manual.try_acquire(ask=True)

@@ -42,6 +42,7 @@ def test_it_drives_a_canary_and_a_route_edit_lands_meanwhile(
     assert [each["event"] for each in inbox.bodies] == ["paused", "paused", "handed-back"]
     assert {(each["app"], each["rollout"]) for each in inbox.bodies} == {("shop", f"{app.namespace}/web")}
     assert "a-token" not in agent.output
+    assert {each.get("app") for each in agent.log if each["message"].startswith("Rollout ")} == {"shop"}
 
 
 def test_a_child_apps_rollout_aborts_after_a_restart_without_git(app, start, promises, inbox, tmp_path):
