@@ -24,6 +24,7 @@ ROUTE_KINDS = (
     *(("networking.istio.io", kind) for kind in ("VirtualService", "DestinationRule")),
     *(("gateway.networking.k8s.io", f"{protocol}Route") for protocol in ("HTTP", "GRPC", "TCP", "TLS")),
     ("route.openshift.io", "Route"),
+    ("traefik.io", "TraefikService"),
 )
 
 

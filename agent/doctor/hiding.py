@@ -1,5 +1,6 @@
 """The cluster's own Applications: which of them ignore a rollout manager, and the Git edits that hides."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
@@ -26,6 +27,7 @@ from cede.diffing.rules import rules_for
 
 _APPLICATION = ("argoproj.io", "Application")
 _INSTANCE_LABELS = ("argocd.argoproj.io/instance", "app.kubernetes.io/instance")
+_MANAGER_RULE = ("group", "kind", "name", "namespace", "managedFieldsManagers")
 
 
 class Applications:
@@ -60,11 +62,23 @@ class Applications:
 
     def _read_system_rules(self, namespace: str) -> tuple[IgnoreRule, ...]:
         for each in dict.fromkeys((namespace, "argocd")):
-            with suppress(Forbidden, ConfigError):
+            with suppress(Forbidden):
                 if settings := self._cluster.get(ObjectKey("", "ConfigMap", each, "argocd-cm")):
-                    document = Document(settings, Origin(f"ConfigMap {each}/argocd-cm"))
-                    return with_config_map(ArgoSettings(), document).ignore_rules
+                    return tuple(self._rules_in(settings))
         return ()
+
+    def _rules_in(self, settings: Manifest) -> Iterator[IgnoreRule]:
+        """Key by key, so that a mistake which Argo CD puts up with does not hide the other rules."""
+        origin = Origin(str(ObjectKey.of(settings)))
+        for key, text in dig(settings, "data", default={}).items():
+            if "managedFieldsManagers" in text:
+                document = Document(settings | {"data": {key: text}}, origin)
+                try:
+                    yield from with_config_map(ArgoSettings(), document).ignore_rules
+                except ConfigError as error:
+                    self.warnings.append(
+                        f"a rule may hide Git edits, but cannot be read: {_in_one_line(error)}"
+                    )
 
     def _with_edits(self, hiding: HidingApp, app: Manifest, patient: Patient, held: Held) -> HidingApp:
         key = ObjectKey.of(app)
@@ -72,7 +86,7 @@ class Applications:
             self._rendered[key] = self._render(app)
         rendered = self._rendered[key]
         if isinstance(rendered, CedeError):
-            return msgspec.structs.replace(hiding, error=" ".join(str(rendered).split()))
+            return msgspec.structs.replace(hiding, error=_in_one_line(rendered))
         wanted = rendered.desired.objects.get(patient.key)
         if wanted is None:
             return msgspec.structs.replace(hiding, error="its repository does not have this object")
@@ -121,6 +135,12 @@ def _deploys(app: Manifest, live: Manifest) -> bool:
 def _rules_of(app: Manifest) -> list[IgnoreRule]:
     rules = []
     for index, entry in enumerate(dig(app, "spec", "ignoreDifferences", default=())):
+        # Argo CD honours the managers even where a pointer beside them is invalid.
+        part = {name: value for name in _MANAGER_RULE if (value := dig(entry, name))}
         with suppress(ConfigError):
-            rules.append(parse_ignore_rule(entry, Place(Origin("")), f"ignoreDifferences[{index}]"))
+            rules.append(parse_ignore_rule(part, Place(Origin("")), f"ignoreDifferences[{index}]"))
     return rules
+
+
+def _in_one_line(error: CedeError) -> str:
+    return ". ".join(line.strip().rstrip(".") for line in str(error).splitlines() if line.strip())

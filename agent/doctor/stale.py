@@ -75,8 +75,8 @@ def _usual_roots(live: Manifest) -> list[FieldPath]:
 
 
 def _is_generated(patient: Patient) -> bool:
-    """Flagger writes the whole of such an object, so it has borrowed nothing."""
+    """The controller writes the whole of such an object, so it has borrowed nothing."""
     owners = dig(patient.live, "metadata", "ownerReferences", default=())
-    if any(owner.get("kind") in ("Canary", "Rollout") for owner in owners):
+    if any(owner.get("kind") in ("Canary", "Rollout", "Experiment") for owner in owners):
         return True
     return any(each.live and each.rollout.kind == "Canary" for each in patient.steerings)

@@ -7,6 +7,7 @@ from cede import routers
 from cede.agent.doctor.census import Patient
 from cede.agent.doctor.findings import Finding, HidingApp, Problem
 from cede.agent.doctor.stale import Held
+from cede.config.flagger.names import declared_replicas
 from cede.config.manifest import Manifest, dig, labels
 from cede.config.names import HASH_LABEL
 
@@ -64,7 +65,7 @@ def leftover_traffic(patient: Patient) -> Iterator[Finding]:
 
 def empty_pins(patient: Patient, pods_in: Callable[[str], list[Manifest] | None]) -> Iterator[Finding]:
     """`pods_in` gives a namespace's pods that have a hash, or None where they cannot be read."""
-    if any(dig(each.live, "spec", "replicas") == 0 for each in patient.steerings):
+    if any(each.live and _is_scaled_to_zero(each.live) for each in patient.steerings):
         return
     for place, selector in _pinned_selectors(patient.live):
         pods = pods_in(_pods_namespace(patient))
@@ -76,6 +77,10 @@ def empty_pins(patient: Patient, pods_in: Callable[[str], list[Manifest] | None]
                 meaning="Every request that is sent there fails.",
                 remedy=f"Remove {HASH_LABEL} from it, or see to it that its rollout's controller is running.",
             )
+
+
+def _is_scaled_to_zero(rollout: Manifest) -> bool:
+    return 0 in (dig(rollout, "spec", "replicas"), declared_replicas(rollout))
 
 
 def _pinned_selectors(live: Manifest) -> list[tuple[str, dict[str, str]]]:

@@ -28,6 +28,7 @@ ROUTE_FIELDS = {
     "VirtualService": ("http", "tls", "tcp"),
     "DestinationRule": ("subsets",),
     "Service": ("selector",),
+    "TraefikService": ("weighted",),
     **dict.fromkeys(("HTTPRoute", "GRPCRoute", "TCPRoute", "TLSRoute"), ("rules",)),
 }
 

@@ -8,16 +8,24 @@ import pytest
 import yaml
 
 from cede.agent.apps.workspace import Workspace
+from cede.agent.doctor.census import Patient, Steering
 from cede.agent.doctor.examining import Examination
+from cede.agent.doctor.stale import held_fields
+from cede.agent.doctor.symptoms import empty_pins
+from cede.config.flagger.names import REPLICAS_ANNOTATION
 from cede.config.manifest import ObjectKey
 from cede.config.names import HASH_LABEL
+from cede.config.rollouts.routing import routing_of
 from cede.config.settings import Settings
+from cede.routers.pins import service_routes
 from tests.beside.shop import by_gateway, by_host, by_subset, owners, with_prefix
+from tests.flagger.samples import canary
 from tests.support.access import READ, kubeconfig_with
-from tests.support.apps import edited, managers
+from tests.support.apps import annotated, config_map, edited, managers
 from tests.support.argo import ARGO_CD, MANAGER, sync_as_argo_cd
 from tests.support.clock import FakeClock
-from tests.support.rollouts import with_image
+from tests.support.rollouts import service, with_image
+from tests.support.router_samples import traefik_service
 from tests.support.waiting import wait_for
 
 TRUSTING = [{"group": "*", "kind": "*", "managedFieldsManagers": [MANAGER]}]
@@ -127,6 +135,33 @@ def test_only_borrowed_paths_are_stripped_and_a_field_with_no_git_owner_stays(cl
     assert managers(after) == {"some-script", MANAGER}
 
 
+def test_a_traefik_service_is_cured_too(clinic, app):
+    sync_as_argo_cd(app.cluster, app.namespace, traefik_service())
+    key = ObjectKey.of(traefik_service(app.namespace))
+    shifted = edited(app.cluster.get(key), lambda x: x["spec"]["weighted"]["services"][0].update(weight=99))
+    app.cluster.update(shifted, MANAGER)
+    assert list(clinic.findings("--fix", expect=0)) == [f"stale-owner TraefikService/{key.name}"]
+    assert managers(app.cluster.get(key)) == {ARGO_CD}
+
+
+def test_an_experiments_own_service_is_not_stale(cluster, namespace):
+    made = service("web-baseline")
+    made["metadata"] |= {"namespace": namespace}
+    live = cluster.create(made, MANAGER)
+    assert held_fields(Patient(live, ()))
+    live["metadata"]["ownerReferences"] = [{"kind": "Experiment"}]
+    assert held_fields(Patient(live, ())) is None
+
+
+@pytest.mark.parametrize(("replicas", "findings"), [("0", 0), ("1", 1)])
+def test_the_pins_of_a_canary_with_no_replicas_need_no_pods(replicas, findings):
+    owner = annotated(canary(), {REPLICAS_ANNOTATION: replicas})
+    pinned = edited(service("web"), lambda each: each["spec"]["selector"].update({HASH_LABEL: "abc"}))
+    route, *_ = service_routes(routing_of(owner))
+    patient = Patient(pinned, (Steering(ObjectKey.of(owner), route, owner, moving=False),))
+    assert len(list(empty_pins(patient, lambda _: []))) == findings
+
+
 def test_it_names_the_app_that_hides_git_edits_and_shows_them(clinic, app):
     clinic.install(by_host()).roll_out().add_application(ignoreDifferences=TRUSTING)
     app.commit(clinic.rollout, with_prefix(clinic.route, "/shop"), *clinic.rest)
@@ -151,6 +186,27 @@ def test_a_system_wide_rule_counts_and_an_unreachable_repository_costs_only_the_
     text = clinic.doctor(expect=1).stdout
     assert "argocd-cm" in text
     assert "They cannot be shown" in text
+
+
+def test_a_mistake_that_argo_cd_puts_up_with_hides_no_rule(clinic, app):
+    clinic.install(by_host()).roll_out().add_application(
+        ignoreDifferences=[TRUSTING[0] | {"jsonPointers": ["no/slash"]}]
+    )
+
+    def rule():
+        [hiding] = clinic.findings("--no-git")["stale-owner VirtualService/web"]["apps"]
+        return hiding["rule"]
+
+    assert rule() == "ignoreDifferences[0]"
+    application = ObjectKey("argoproj.io", "Application", app.namespace, app.namespace)
+    app.cluster.patch(application, {"spec": {"ignoreDifferences": None}}, "test")
+    rules = {
+        "resource.customizations.ignoreDifferences.all": f"managedFieldsManagers: [{MANAGER}]",
+        "resource.customizations.ignoreDifferences.Service": "{managedFieldsManagers: [a], jsonPointer: []}",
+    }
+    app.cluster.create(app.placed(config_map("argocd-cm", **rules)), "test")
+    assert rule().endswith("ignoreDifferences.all")
+    assert "cannot be read" in clinic.doctor("--no-git", expect=1).stderr
 
 
 def test_pins_in_use_stay_with_their_manager_but_the_edits_that_they_hide_are_shown(clinic, app):
