@@ -3,23 +3,26 @@
 Generated objects are synced like Git's own, so the diff shows them and the record and the loans cover them.
 """
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import msgspec
 
+from cede.agent.analysis.providers import ADDRESS_SETTING
 from cede.agent.apps.desired import Desired, Wanted
 from cede.config.errors import ConfigError
 from cede.config.flagger.names import REPLICAS_ANNOTATION, CanaryNames
 from cede.config.flagger.objects import generated_objects
 from cede.config.flagger.parsing import target_of
-from cede.config.flagger.schema import read_canary
+from cede.config.flagger.schema import CanaryBlock, read_canary
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
 from cede.config.names import CANARY_KIND
 from cede.config.rollouts.pods import Lookup
 
 _CONFIG_REFERENCE = re.compile(rb'"(configMap|secret)(Ref|KeyRef)?":')
+_AUTOSCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
 
 
 def expand_canaries(desired: Desired, get: Lookup, drives: Callable[[Manifest], bool]) -> None:
@@ -39,16 +42,31 @@ def expand_canaries(desired: Desired, get: Lookup, drives: Callable[[Manifest], 
             raise ConfigError(
                 f"{targets[names.target]} has the same target", where=wanted.key, hint="Keep one."
             )
-        read_canary(wanted.manifest)
+        block = read_canary(wanted.manifest)
         deployment = target_of(wanted.manifest, lookup)
         for manifest in generated_objects(wanted.manifest, deployment):
             _add(desired, replace(wanted, key=ObjectKey.of(manifest), manifest=manifest), names, in_git)
         if names.target in in_git:
             _note_replicas(desired, wanted, deployment)
-        if _CONFIG_REFERENCE.search(msgspec.json.encode(deployment["spec"]["template"])):
-            desired.warnings.append(
-                f"{wanted.key}: a change to a ConfigMap or Secret starts no canary, unless it is renamed"
-            )
+        desired.warnings += (
+            f"{wanted.key}: {each}" for each in _surprises(desired, names, block, deployment)
+        )
+
+
+def _surprises(
+    desired: Desired, names: CanaryNames, block: CanaryBlock, deployment: Manifest
+) -> Iterator[str]:
+    """What a Canary that was written for Flagger would otherwise find out in mid-release, or never."""
+    if _CONFIG_REFERENCE.search(msgspec.json.encode(deployment["spec"]["template"])):
+        yield "a change to a ConfigMap or Secret starts no canary, unless it is renamed"
+    built_in = not block.skip_analysis and any(not each.template_ref for each in block.analysis.metrics)
+    if built_in and not (block.metrics_server or os.environ.get(ADDRESS_SETTING)):
+        yield f"its built-in metrics will fail: set `metricsServer`, or {ADDRESS_SETTING} where cede runs it"
+    for scaler in (each for kind in _AUTOSCALERS for each in desired.of_kind(kind)):
+        target = dig(scaler.manifest, "spec", "scaleTargetRef")
+        kind, name = dig(target, "kind", default="Deployment"), dig(target, "name")
+        if ObjectKey("apps", kind, scaler.key.namespace, name) == names.target:
+            yield f"{scaler.key} cannot scale its pods: set `replicas` on the Deployment, or use a Rollout"
 
 
 def _add(desired: Desired, generated: Wanted, names: CanaryNames, in_git: set[ObjectKey]) -> None:

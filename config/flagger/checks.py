@@ -163,7 +163,11 @@ def _prometheus(
     if reference := provider.secret_ref:
         has_token = dig(lookup(ObjectKey("", "Secret", namespace, reference.name)), "data", "token")
         keys = ["token"] if has_token else ["username", "password"]
-        values = [read_secret(SecretKey(reference.name, key), namespace, lookup).strip() for key in keys]
+        try:
+            values = [read_secret(SecretKey(reference.name, key), namespace, lookup).strip() for key in keys]
+        except Missing as error:
+            hint = "A MetricTemplate's `secretRef` needs a `token`, or a `username` and `password`."
+            raise Missing(error.what, where=error.where, hint=hint) from None
         secrets += values
         if has_token:
             headers.append(Header("Authorization", f"Bearer {values[0]}"))

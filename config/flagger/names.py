@@ -17,6 +17,7 @@ class CanaryNames:
     target: ObjectKey
     apex: str
     uses_gateway_api: bool
+    uses_istio: bool  # With neither, only Flagger can run it, and cede knows only its Services.
 
     @classmethod
     def of(cls, canary: Manifest) -> "CanaryNames":
@@ -24,8 +25,10 @@ class CanaryNames:
         kind, name = (str(dig(spec, "targetRef", part, default="")) for part in ("kind", "name"))
         provider = str(dig(spec, "provider", default=""))
         gateway = provider.startswith("gatewayapi") if provider else bool(dig(spec, "service", "gatewayRefs"))
+        other_router = any(dig(spec, each) for each in ("ingressRef", "routeRef", "upstreamRef"))
+        istio = provider == "istio" if provider else not (gateway or other_router)
         apex = str(dig(spec, "service", "name") or name)
-        return cls(key, ObjectKey("apps", kind, key.namespace, name), apex, gateway)
+        return cls(key, ObjectKey("apps", kind, key.namespace, name), apex, gateway, istio)
 
     @property
     def primary_service(self) -> str:
@@ -41,6 +44,8 @@ class CanaryNames:
         services = {ObjectKey("", "Service", namespace, name) for name in (self.apex, *sides)}
         if self.uses_gateway_api:
             return {*services, ObjectKey(GATEWAY, "HTTPRoute", namespace, self.apex)}
+        if not self.uses_istio:
+            return services
         rules = (ObjectKey(ISTIO, "DestinationRule", namespace, name) for name in sides)
         return {*services, *rules, ObjectKey(ISTIO, "VirtualService", namespace, self.apex)}
 
@@ -48,12 +53,13 @@ class CanaryNames:
     def routing(self) -> Routing:
         gateway = {"argoproj-labs/gatewayAPI": {"httpRoute": self.apex}}
         istio = {"istio": {"virtualService": {"name": f"{self.apex}.{self.canary.namespace}"}}}
+        routers: Manifest = gateway if self.uses_gateway_api else istio if self.uses_istio else {}
         return Routing(
             self.canary.namespace,
             self.canary.name,
             self.primary_service,
             self.canary_service,
-            gateway if self.uses_gateway_api else istio,
+            routers,
             also_stable=(self.apex,),
         )
 

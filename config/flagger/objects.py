@@ -83,7 +83,7 @@ def _virtual(service: ServiceBlock, names: CanaryNames, place: Place) -> Manifes
     weights = {names.primary_service: 100, names.canary_service: 0}
     route = _present(
         match=service.match,
-        rewrite=service.rewrite,
+        rewrite={name: value for name, value in service.rewrite.items() if name != "type"},  # Gateway API's.
         retries=service.retries,
         timeout=service.timeout,
         headers=service.headers,

@@ -4,15 +4,18 @@ import base64
 
 import pytest
 
+from cede.agent.apps.desired import Desired, Wanted
+from cede.agent.flagger.expanding import expand_canaries
 from cede.config.analysis.conditions import Evaluation
+from cede.config.apps.sync_options import SyncOptions
 from cede.config.errors import ConfigError, UnsupportedError
 from cede.config.flagger.checks import check_canary_analysis, plan_checks
 from cede.config.flagger.objects import generated_objects
 from cede.config.flagger.parsing import parse_canary
-from cede.config.manifest import ObjectKey
+from cede.config.manifest import ObjectKey, Origin
 from tests.flagger.samples import GATEWAY, canary, metric_template
 from tests.support.apps import container, edited
-from tests.support.rollouts import deployment
+from tests.support.rollouts import deployment, destination, manifest, service, virtual_service
 
 ERRORS = {"name": "errors", "templateRef": {"name": "errors"}, "thresholdRange": {"max": 1}}
 
@@ -138,3 +141,61 @@ def test_a_template_gets_its_variables_and_its_secret():
     )
     with pytest.raises(UnsupportedError, match="toLower"):
         check_canary_analysis(manifest, among(metric_template("{{ name | toLower }}")))
+
+
+def test_a_missing_secret_is_explained():
+    lookup = among(metric_template("up", secretRef={"name": "s"}))
+    with pytest.raises(ConfigError, match="MetricTemplate's `secretRef` needs"):
+        plan_checks(canary(metrics=[ERRORS]), "rollout", "abc", "Progressing", lookup)
+
+
+def test_istio_is_not_given_the_type_of_a_rewrite():
+    made = specs(canary({"rewrite": {"uri": "/", "type": "ReplacePrefixMatch"}}))
+    assert made["VirtualService/web"]["http"][0]["rewrite"] == {"uri": "/"}
+
+
+def expanded(*manifests, drives):
+    wanted = (Wanted(ObjectKey.of(each), each, Origin("app.yaml"), SyncOptions()) for each in manifests)
+    desired = Desired({each.key: each for each in wanted})
+    expand_canaries(desired, lambda _: None, lambda _: drives)
+    return desired
+
+
+@pytest.mark.parametrize(
+    ("spec", "synced"),
+    [
+        ({}, False),
+        ({"provider": "istio"}, False),
+        ({"provider": "kubernetes"}, True),
+        ({"ingressRef": {"name": "web"}}, True),
+    ],
+)
+def test_gits_virtual_service_is_left_to_flagger_only_where_flagger_generates_one(spec, synced):
+    route = virtual_service(destination("web", 100))
+    desired = expanded(deployment(), canary(spec=spec), route, service("web"), drives=False)
+    assert (ObjectKey.of(route) in desired.objects) == synced
+    assert ObjectKey.of(service("web")) not in desired.objects
+
+
+def scaler_of(name):
+    target = {"scaleTargetRef": {"kind": "Deployment", "name": name}}
+    return manifest("autoscaling/v2", "HorizontalPodAutoscaler", name, target)
+
+
+DURATION = [{"name": "request-duration", "threshold": 500}]
+
+
+@pytest.mark.parametrize(
+    ("manifests", "address", "said"),
+    [
+        ([canary(metrics=DURATION)], "", "set `metricsServer`"),
+        ([canary(metrics=DURATION)], "http://127.0.0.1:1", None),
+        ([canary(metrics=DURATION, spec={"metricsServer": "http://127.0.0.1:1"})], "", None),
+        ([canary(), scaler_of("web")], "", "cannot scale its pods"),
+        ([canary(), scaler_of("other")], "", None),
+    ],
+)
+def test_what_cannot_work_without_flagger_is_warned_of(monkeypatch, manifests, address, said):
+    monkeypatch.setenv("ARGO_ROLLOUTS_PROMETHEUS_ADDRESS", address)
+    warnings = expanded(deployment(), *manifests, drives=True).warnings
+    assert [said in each for each in warnings] == ([True] if said else [])
