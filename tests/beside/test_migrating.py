@@ -10,7 +10,7 @@ from cede.config.names import FINALIZER, LOANS_ANNOTATION
 from tests.beside.shop import by_host, by_subset, prefix_and_weights, running, with_prefix
 from tests.support.apps import edited, managers
 from tests.support.argo import ARGO_CD, INSTANCE_LABEL, sync_as_argo_cd
-from tests.support.rollouts import with_image
+from tests.support.rollouts import rollout, service, with_image
 
 PAGE = Path(__file__).parents[2] / "docs" / "migrating.md"
 
@@ -101,6 +101,24 @@ def test_drive_takes_over_a_paused_canary_with_its_header_route_and_no_label(app
     app.rollout("abort")  # With no flag: the status is cede's by now.
     assert app.get("VirtualService", "web")["spec"] == route["spec"]
     assert managers(app.get("VirtualService", "web")) <= {"cede", ARGO_CD}
+
+
+def test_drive_takes_over_a_blue_green_rollout_at_its_preview(app, argo, promises):
+    strategy = {"activeService": "active", "previewService": "preview", "autoPromotionEnabled": False}
+    first = rollout(blue_green=strategy | {"scaleDownDelaySeconds": 0}, replicas=1)
+    sync_as_argo_cd(app.cluster, app.namespace, first, service("active"), service("preview"))
+    argo.first_deploy()
+    sync_as_argo_cd(app.cluster, app.namespace, second := with_image(first, "app:2"))
+    argo.begin()
+    argo.pause()
+    old, new = (argo.rollout["status"][field] for field in ("stableRS", "currentPodHash"))
+    app.commit(second, service("active"), service("preview"))
+    before = running(app)
+    with promises.traffic_held():
+        assert "waiting for a promote" in app.sync("--rollouts", "drive", "--wait").output
+    assert running(app) == before
+    app.rollout("promote")
+    assert promises.pins("Service", "active") == promises.pins("Service", "preview") == [None, old, new]
 
 
 def test_objects_that_flux_applied_are_adopted_with_a_warning_while_it_claims_them(app):

@@ -94,7 +94,8 @@ class Argo:
         self._update(kind, name, change, manager, version)
 
     def pause(self, step=1):
-        conditions = [{"reason": "CanaryPauseStep", "startTime": timestamp(time.time())}]
+        reason = "CanaryPauseStep" if self._canary else "BlueGreenPause"
+        conditions = [{"reason": reason, "startTime": timestamp(time.time())}]
         self._status(currentStepIndex=step, pauseConditions=conditions, controllerPause=True, phase="Paused")
 
     def promote(self):
@@ -132,7 +133,7 @@ class Argo:
 
     @property
     def _canary(self):
-        return self.rollout["spec"]["strategy"]["canary"]
+        return dig(self.rollout, "spec", "strategy", "canary", default={})
 
     def _route(self):
         routing = self._canary["trafficRouting"]
@@ -171,13 +172,17 @@ class Argo:
         if rule := dig(self._canary, "trafficRouting", "istio", "destinationRule", "name"):
             self._update("DestinationRule", rule, pin_subsets, version="v1alpha3")
             return
+        services = {side: self._canary.get(f"{side}Service") for side in pins}
+        if blue_green := dig(self.rollout, "spec", "strategy", "blueGreen"):
+            services = {"stable": blue_green["activeService"], "canary": blue_green["previewService"]}
+            self._status(blueGreen={"activeSelector": stable, "previewSelector": canary})
         for side, revision in pins.items():
 
             def pin_service(service, revision=revision):
                 claim(service)
                 service["spec"]["selector"][HASH_LABEL] = revision
 
-            self._update("Service", self._canary[f"{side}Service"], pin_service)
+            self._update("Service", services[side], pin_service)
 
     def _run_template(self):
         """Finds the ReplicaSet by its containers, or makes one, and waits for its pods."""
@@ -221,9 +226,11 @@ class Argo:
         def change(rollout):
             seen = {
                 "observedGeneration": str(rollout["metadata"]["generation"]),
-                "currentStepHash": _hash(rollout["spec"]["strategy"]["canary"].get("steps")),
+                "currentStepHash": _hash(dig(rollout, "spec", "strategy", "canary", "steps")),
             }
             status = rollout.get("status", {}) | seen | fields
+            if "blueGreen" in rollout["spec"]["strategy"]:
+                status |= {"currentStepHash": None, "currentStepIndex": None}
             rollout["status"] = {name: value for name, value in status.items() if value is not None}
 
         self._update("Rollout", self.name, change, subresource="status")
