@@ -11,6 +11,7 @@ from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Forbidden
 from cede.agent.lending.loans import loans_of
 from cede.agent.planning.claims import is_in_flight
+from cede.agent.planning.unfollowed import lacking_router
 from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Manifest, ObjectKey, dig, uid
 from cede.config.names import DRIVEN_KINDS
@@ -40,6 +41,7 @@ class Steering:
 class Patient:
     live: Manifest
     steerings: tuple[Steering, ...]
+    suspect: bool = False  # It may be the route of a moving rollout whose router cede lacks.
 
     @property
     def key(self) -> ObjectKey:
@@ -47,7 +49,7 @@ class Patient:
 
     @property
     def moving(self) -> bool:
-        return any(each.moving for each in self.steerings)
+        return self.suspect or any(each.moving for each in self.steerings)
 
 
 class Census:
@@ -61,7 +63,13 @@ class Census:
         self._objects = {ObjectKey.of(each): each for each in found}
         self._rollouts = {uid(each): each for kind in DRIVEN_KINDS for each in self._list_rollouts(kind)}
         self._named: dict[ObjectKey, list[Steering]] = defaultdict(list)
+        self._unreadable: set[str] = set()
         for rollout in self._rollouts.values():
+            if (router := lacking_router(rollout)) and is_moving(rollout, now):
+                key = ObjectKey.of(rollout)
+                self._unreadable.add(key.namespace)
+                what = f"{key} is moving through {router!r}, which cede does not support"
+                self.warnings.append(f"the routes in {key.namespace} were not examined: {what}")
             for route in self._routes_of(rollout):
                 steering = Steering(ObjectKey.of(rollout), route, rollout, is_moving(rollout, now))
                 self._named[route.key].append(steering)
@@ -113,7 +121,7 @@ class Census:
             steerings.append(Steering(loan.borrower, loan.route, rollout, rollout is not None or unseen))
         candidates = self._named.get(key, []) + self._named.get(key._replace(name=""), [])
         steerings += [each for each in candidates if routers.selects(each.route, live)]
-        return Patient(live, tuple(steerings))
+        return Patient(live, tuple(steerings), key.kind != "Service" and key.namespace in self._unreadable)
 
 
 def is_moving(rollout: Manifest, now: float) -> bool:

@@ -14,9 +14,9 @@ from cede import routers
 from cede.agent.apps.desired import Desired
 from cede.agent.apps.target import Target
 from cede.agent.cluster.errors import Forbidden
-from cede.agent.rollout.authority import who_drives
+from cede.agent.rollout.authority import INSTANCE_LABEL, who_drives
 from cede.config.errors import CedeError
-from cede.config.manifest import Manifest, ObjectKey, dig, uid
+from cede.config.manifest import Manifest, ObjectKey, dig, labels, uid
 from cede.config.names import CANARY_KIND, DRIVEN_KINDS, ROLLOUT_KIND
 from cede.config.rollouts.routing import routing_of
 from cede.config.traffic import Route
@@ -59,7 +59,7 @@ class Claims:
 
     def on(self, manifest: Manifest) -> list[Claim]:
         key = ObjectKey.of(manifest)
-        if not _may_be_route(key):
+        if not may_be_route(key):
             return []
         with self._lock:
             claims = self._claims()
@@ -83,11 +83,18 @@ class Claims:
 
     def followed(self, key: ObjectKey, rollout: Manifest) -> bool:
         if key not in self._followed:
-            target = self._target
-            self._followed[key] = not who_drives(
-                target.cluster, rollout, target.settings.rollouts, target.clock
-            ).drives
+            self._followed[key] = not self._drives(rollout)
         return self._followed[key]
+
+    def will_be_followed(self, git: Manifest, live: Manifest | None) -> bool:
+        """Once the sync is done: a commit may hand the rollout to another controller, or to cede."""
+        if live and labels(git).get(INSTANCE_LABEL) not in (None, labels(live).get(INSTANCE_LABEL)):
+            return not self._drives({**live, "metadata": {**live["metadata"], "labels": labels(git)}})
+        return self.followed(ObjectKey.of(git), live or git)
+
+    def _drives(self, rollout: Manifest) -> bool:
+        target = self._target
+        return who_drives(target.cluster, rollout, target.settings.rollouts, target.clock).drives
 
     def _read_rollouts(self) -> dict[ObjectKey, Manifest]:
         return {ObjectKey.of(rollout): rollout for rollout in self._list_rollouts()}
@@ -95,7 +102,7 @@ class Claims:
     def _list_rollouts(self) -> Iterator[Manifest]:
         for namespace in {canary.key.namespace for canary in self._desired.of_kind(CANARY_KIND)}:
             yield from self._target.live.list(*CANARY_KIND, namespace)
-        routes = [key for key in self._desired.objects if _may_be_route(key)]
+        routes = [key for key in self._desired.objects if may_be_route(key)]
         ours = {rollout.key.name for rollout in self._desired.of_kind(ROLLOUT_KIND)}
         words = {*ours, *self._names, _BY_SELECTOR} if self._names else ()
         if any(key.group_kind not in _LOCAL_ROUTE_KINDS for key in routes):
@@ -132,7 +139,7 @@ class Claims:
     @cached_property
     def _names(self) -> set[str] | None:
         """The first word of each route's name. None where a delegate may be reached through another."""
-        routes = [wanted for key, wanted in self._desired.objects.items() if _may_be_route(key)]
+        routes = [wanted for key, wanted in self._desired.objects.items() if may_be_route(key)]
         if any(x.key.kind == "VirtualService" and not dig(x.manifest, "spec", "hosts") for x in routes):
             return None
         return {word for wanted in routes for word in _WORD.findall(wanted.key.name)[:1]}
@@ -154,6 +161,6 @@ class Claims:
         return {(key.group_kind, key.namespace) for key in self._desired.objects}
 
 
-def _may_be_route(key: ObjectKey) -> bool:
+def may_be_route(key: ObjectKey) -> bool:
     custom = "." in key.group and (not key.group.endswith(".k8s.io") or key.group.startswith("gateway."))
     return bool(key.namespace) and (custom or key.group_kind in _LOCAL_ROUTE_KINDS)

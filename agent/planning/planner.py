@@ -18,6 +18,7 @@ from cede.agent.planning.replicas import ReplicaKeepers
 from cede.agent.planning.rule_reports import report_rules
 from cede.agent.planning.sharing import foreign_claims, settle_claims
 from cede.agent.planning.steps import Apply, Choices, failed
+from cede.agent.planning.unfollowed import spare_unknown_routes
 from cede.agent.state.record import Record, Summary
 from cede.config.errors import CedeError
 from cede.config.flagger.names import CanaryNames
@@ -74,7 +75,7 @@ class _Planner:
             steps = self._compare_all(comparer)
         if not self.approximate:
             steps = settle_claims(steps, self.prepared, self.record, self.fleet, self.choices.take_over)
-        steps = self._check_namespaces(steps)
+        steps = spare_unknown_routes(self._check_namespaces(steps))
         steps = self._defer_mendable(self._check_rollouts(steps, comparer.claims))
         removals = Pruner(self.prepared, self.record, self.fleet, self.choices).plan(self.found)
         self.warnings += [*rule_warnings, *(warning for step in steps for warning in step.warnings)]
@@ -200,7 +201,7 @@ class _Planner:
         ]
 
     def _check_rollout(self, step: Apply, claims: Claims, changing: set[ObjectKey]) -> Apply:
-        if claims.followed(step.key, step.live or step.wanted.manifest):
+        if claims.will_be_followed(step.wanted.manifest, step.live):
             return self._check_left_to_flagger(step) if step.key.group_kind == CANARY_KIND else step
         from cede.agent.rollout.preflight import check_rollout  # Slow to import, and most apps have none.
 

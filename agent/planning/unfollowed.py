@@ -1,0 +1,42 @@
+"""Rollouts that another controller runs through a router that cede lacks, so that their route is unknown."""
+
+from cede.agent.planning.claims import is_in_flight, may_be_route
+from cede.agent.planning.steps import Apply, failed
+from cede.config.errors import UnsupportedError
+from cede.config.manifest import Manifest
+from cede.config.names import DRIVEN_KINDS
+from cede.config.rollouts.routing import routing_of
+from cede.diffing.results import Cause
+from cede.routers.registry import router_named
+
+
+def lacking_router(rollout: Manifest) -> str:
+    for key in routing_of(rollout).routers:
+        try:
+            router_named(key, "")
+        except UnsupportedError:
+            return key
+    return ""
+
+
+def spare_unknown_routes(steps: list[Apply]) -> list[Apply]:
+    """In mid-canary, drift in anything that could be the route may well be the canary's weights."""
+    for rollout in (step for step in steps if step.key.group_kind in DRIVEN_KINDS):
+        if rollout.live and is_in_flight(rollout.live) and (router := lacking_router(rollout.live)):
+            steps = [_spare(step, rollout, router) for step in steps]
+    return steps
+
+
+def _spare(step: Apply, rollout: Apply, router: str) -> Apply:
+    key = step.key
+    suspect = may_be_route(key) and key.kind != "Service" and key.group_kind not in DRIVEN_KINDS
+    drifted = [change.path for change in step.diff.changes if change.cause in (Cause.DRIFT, Cause.BOTH)]
+    if not (suspect and drifted and key.namespace == rollout.key.namespace):
+        return step
+    error = UnsupportedError(
+        f"{drifted[0]} has drifted, and may be the traffic of {rollout.key}, "
+        f"whose router {router!r} cede does not support",
+        where=key,
+        hint="Add an ignore rule for the route's weights, or wait until the rollout ends.",
+    )
+    return failed(step.wanted, error, step.live)
