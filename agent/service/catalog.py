@@ -92,7 +92,7 @@ class Catalog:
             if isinstance(outcome, CedeError):
                 listed.error = str(outcome)
             else:
-                self._define(outcome)
+                self._define(listed, outcome)
                 listed.current, listed.as_of, listed.error = outcome, look.began, ""
         except CedeError as error:
             listed.error = str(error)
@@ -147,11 +147,12 @@ class Catalog:
         if prepared:
             self._indexed[name] = prepared
 
-    def _define(self, prepared: Prepared) -> None:
+    def _define(self, listed: Listed, prepared: Prepared) -> None:
         parent = prepared.app.name
-        children = child_apps(prepared.app, prepared.desired, self.workspace)
         projects = [each for each in prepared.desired.children if each.manifest["kind"] == "AppProject"]
         with self._lock:
+            # The projects that children may name can have changed since the render.
+            children = child_apps(listed.app, prepared.desired, self.workspace)
             mine = self._defined.get(parent, ([], []))
             for child in children:
                 own_schedule(child)
@@ -171,7 +172,10 @@ class Catalog:
         for app in pending:
             if app.name not in apps:
                 known = kept.get(app.name)
-                apps[app.name] = known if known and known.app == app else Listed(app)
+                if known and _is_alike(known.app, app, parent=app.name in self._defined):
+                    known.app, apps[app.name] = app, known
+                else:
+                    apps[app.name] = Listed(app)
                 children, defined = self._defined.get(app.name, ((), ()))
                 pending += children
                 projects += defined
@@ -220,6 +224,28 @@ class FleetView(Fleet):
     def _newest(self, name: str) -> Prepared | CedeError | None:
         listed = self._catalog.apps.get(name)
         return self._catalog.newest(listed) if listed else None
+
+
+def _is_alike(before: Application, after: Application, *, parent: bool) -> bool:
+    """Whether they differ only in where they are written, and in projects that cannot concern them."""
+
+    def meaning(app: Application) -> tuple[object, ...]:
+        bound = app.confinement
+        projects = [
+            [(each.name, each.spec, each.refused) for each in some]
+            for some in (bound.projects, bound.known if parent else ())
+        ]
+        placeless = replace(
+            app,
+            origin=after.origin,
+            notes=(),
+            options=replace(app.options, notes=()),
+            ignore_rules=tuple(replace(rule, label="") for rule in app.ignore_rules),
+            confinement=replace(bound, projects=(), known=()),
+        )
+        return placeless, projects
+
+    return before == after or meaning(before) == meaning(after)
 
 
 def _tracked(prepared: Prepared | None) -> set[ObjectKey]:
