@@ -21,7 +21,7 @@ from cede.agent.rollout.view import RolloutView, describe, update_is_unseen
 from cede.agent.rollout.view_text import as_text
 from cede.agent.state.store import RecordStore
 from cede.config.errors import CedeError
-from cede.config.manifest import ObjectKey
+from cede.config.manifest import ObjectKey, dig
 from cede.config.names import CANARY_KIND, ROLLOUT_KIND
 from cede.config.settings import Settings
 from cede.diffing.terminal import printable
@@ -212,6 +212,11 @@ def _catch_up(subject: _Subject) -> None:
         drive_if_unattended(subject.cluster, subject.settings, subject.key, timeout=0)
 
 
+def _has_restarted(subject: _Subject) -> bool:
+    rollout = control.require(subject.cluster, subject.key)
+    return bool(dig(rollout, "status", "restartedAt") == dig(rollout, "spec", "restartAt"))
+
+
 def _ask(subject: _Subject, verb: str, timeout: float) -> None:
     cluster, settings, key = subject.cluster, subject.settings, subject.key
     if verb in ("abort", "promote", "promote-full"):
@@ -235,5 +240,5 @@ def _ask(subject: _Subject, verb: str, timeout: float) -> None:
             "It is not done, and nothing is driving it now. Run `cede sync --wait` to go on.", err=True
         )
         raise SystemExit(_EXIT_FAILED)
-    if outcome.failed and verb != "abort":
+    if outcome.failed and verb != "abort" and not (verb == "restart" and _has_restarted(subject)):
         raise SystemExit(_EXIT_FAILED)

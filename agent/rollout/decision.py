@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cede.agent.rollout.goals import Goal, goal_of
-from cede.agent.rollout.progress import abort, advance, current_step, wanted_runs
+from cede.agent.rollout.progress import abort, advance, current_step, step_is_waiting, wanted_runs
 from cede.agent.rollout.scene import Observed, Scene
 from cede.agent.rollout.sizing import Size, expired_history, sizes_of, workload_size
 from cede.agent.rollout.state import Stall, State
 from cede.agent.rollout.steering import Moves, steer
-from cede.agent.rollout.waiting import SETTLING, shortfall
+from cede.agent.rollout.waiting import SETTLING, retreat, shortfall
 from cede.config.durations import format_duration
 from cede.config.manifest import Manifest
 from cede.config.rollouts.model import FOREVER, Spec
@@ -66,7 +66,7 @@ def decide(spec: Spec, state: State, observed: Observed, *, now: float, settle: 
 def _watch_deadline(scene: Scene) -> Scene:
     spec, state, mesh = scene.spec, scene.state, scene.mesh
     excused = spec.paused or state.aborted or state.inconclusive_at is not None or scene.observed.problem
-    if excused or not shortfall(scene, goal_of(scene)):
+    if excused or step_is_waiting(scene) or not shortfall(scene, goal_of(scene)):
         return scene.with_state(stall=None)
     situation = f"{state.stable} {state.target} {state.index} {spec.replicas} {mesh.high}"
     available, stall = scene.target.available, state.stall
@@ -96,11 +96,13 @@ def _verdict(scene: Scene, goal: Goal) -> Verdict:
         return Verdict("Degraded", story, waiting, not waiting, not waiting and _at_rest(scene, goal))
     if _timed_out(scene):
         return Verdict("Degraded", _no_progress(scene, goal), waiting, timed_out=True)
+    # No pause holds these up, so whoever drives must not leave before they are done.
+    unfinished = retreat(scene, goal) or _restart(scene)
     if scene.spec.paused:
-        message = "paused by spec.paused; waiting for a promote"
-        return Verdict("Paused", message, message, waiting_for_user=True)
+        message = f"paused by spec.paused; {unfinished or 'waiting for a promote'}"
+        return Verdict("Paused", message, message, waiting_for_user=not unfinished)
     if state.updating:
-        return _verdict_of_update(scene, waiting)
+        return _verdict_of_update(scene, waiting, unfinished)
     if waiting := waiting or _chores(scene):
         return Verdict("Progressing", waiting, waiting)
     if not _at_rest(scene, goal):
@@ -110,7 +112,7 @@ def _verdict(scene: Scene, goal: Goal) -> Verdict:
     return Verdict("Healthy", finished=True, at_rest=True)
 
 
-def _verdict_of_update(scene: Scene, waiting: str) -> Verdict:
+def _verdict_of_update(scene: Scene, waiting: str, unfinished: str) -> Verdict:
     state, step = scene.state, current_step(scene)
     place = f"step {state.index + 1} of {len(scene.spec.steps)}" if step else "promoting"
     phase: Phase = "Paused"
@@ -124,6 +126,8 @@ def _verdict_of_update(scene: Scene, waiting: str) -> Verdict:
     else:
         phase = "Progressing"
         waiting = waiting or ("waiting for the analysis" if step and step.analysis is not None else SETTLING)
+    if for_user and unfinished:
+        waiting, for_user = unfinished, False
     return Verdict(phase, f"{place}: {waiting}", waiting, waiting_for_user=for_user)
 
 
@@ -131,7 +135,13 @@ def _chores(scene: Scene) -> str:
     workload = scene.spec.workload
     if workload and workload.scale_down != "never" and scene.observed.workload_replicas:
         return f"scaling down {workload.key}"
-    return "restarting pods" if scene.restarting else ""
+    return _restart(scene)
+
+
+def _restart(scene: Scene) -> str:
+    """A restart that is asked for now is due at the next whole second."""
+    due = (scene.state.restarted_at or 0) < (scene.spec.restart_at or 0) <= scene.now + 1
+    return "restarting pods" if due else ""
 
 
 def _at_rest(scene: Scene, goal: Goal) -> bool:

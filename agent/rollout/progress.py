@@ -35,6 +35,15 @@ def current_step(scene: Scene) -> Step | None:
     return steps[state.index] if state.updating and state.index < len(steps) else None
 
 
+def step_is_waiting(scene: Scene) -> bool:
+    """Whether the current step's pause or analysis has begun, and is not over."""
+    step, since = current_step(scene), scene.state.paused_at
+    if step and step.pause and since is not None:
+        return scene.now < since + step.pause
+    run = _step_run(scene) if step and holds_traffic(scene, goal_of(scene)) else None
+    return run is not None and not run.finished
+
+
 def run_name(target: str, index: int | None) -> str:
     """Without a step, the background run."""
     return f"{target}-{'background' if index is None else index}"

@@ -17,7 +17,7 @@ def holds_traffic(scene: Scene, goal: Goal) -> bool:
 
 def shortfall(scene: Scene, goal: Goal) -> str:
     """Empty once the goal is reached. Only the side that gains traffic has to be ready."""
-    checks = (_retreat, _pods, _pins, _split) if scene.state.updating else (_retreat, _pins, _split, _pods)
+    checks = (retreat, _pods, _pins, _split) if scene.state.updating else (retreat, _pins, _split, _pods)
     return next(filter(None, (check(scene, goal) for check in checks)), "")
 
 
@@ -25,7 +25,8 @@ def _count(role: str, revision: Revision, wanted: int) -> str:
     return f"waiting for {role} pods: {revision.available} of {wanted} are available"
 
 
-def _retreat(scene: Scene, goal: Goal) -> str:
+def retreat(scene: Scene, goal: Goal) -> str:
+    """Empty unless the canary has traffic that it should not have."""
     mesh, stable = scene.mesh, scene.stable
     if mesh.high <= goal.traffic.weight and mesh.managed <= managed_names(goal.traffic):
         return ""

@@ -181,3 +181,41 @@ def test_a_first_deploy_that_never_came_up_is_replaced_without_steps():
     react(world)
     assert (sizes(world), world.state.stable) == ({"v2": 2}, "")
     assert list(world.play(promote=False))[-1].verdict.phase == "Healthy"
+
+
+def test_a_manual_pause_does_not_wait_for_the_user_while_a_revert_still_has_traffic_to_move():
+    world = paused(*HALF, dynamic_stable=True)
+    world.spec, world.target = replace(world.spec, paused=True), "v1"
+    verdict = react(world).verdict
+    assert (verdict.waiting_for_user, "too few to take the traffic back" in verdict.message) == (False, True)
+    assert (list(world.play())[-1].verdict.waiting_for_user, world.splits) == (True, [Traffic()])
+
+
+@pytest.mark.parametrize("due_in", [0, 1, 3600])
+@pytest.mark.parametrize("standing", ["at a pause", "paused by hand", "aborted"])
+def test_whoever_drives_stays_for_a_restart_that_is_due(standing, due_in):
+    world = paused(*HALF)
+    world.spec = replace(world.spec, paused=standing == "paused by hand")
+    world.requests = Requests(abort=standing == "aborted")
+    list(world.play(promote=False))
+    world.spec = replace(world.spec, restart_at=world.now + due_in)
+    verdict = world.decide().verdict
+    assert (verdict.waiting_for_user or verdict.at_rest) == (due_in > 1)
+
+
+@pytest.mark.parametrize(
+    ("step", "aborts"),
+    [(Step(pause=FOREVER), False), (Step(analysis={"templates": []}), False), (Step(pause=60), True)],
+    ids=["an endless pause", "a running analysis", "a pause that is over"],
+)
+def test_the_progress_deadline_does_not_count_while_a_step_is_meant_to_wait(step, aborts):
+    world = updating(Step(weight=50), step, abort_on_deadline=True)
+    for _ in range(6):
+        world.start_pods()
+        react(world, 1)
+    assert world.state.index == 1
+    fail(world, "v2", 1)
+    for _ in range(3):
+        react(world, 1)
+        world.now += world.spec.progress_deadline
+    assert world.state.aborted == aborts

@@ -148,6 +148,8 @@ def test_the_commands_drive_a_rollout_that_no_agent_attends(sync, cede, harness,
     assert (command("abort").exit_code, harness.weights()) == (0, [100, 0])
     assert "aborted because a user asked for it" in sync(None, "--wait").output
     assert command("status", "--watch").exit_code == 1
+    assert command("restart").exit_code == 0
+    assert harness.status()["restartedAt"] == harness.get()["spec"]["restartAt"]
     assert (command("retry").exit_code, harness.weights()) == (0, [80, 20])
     assert command("pause").exit_code == 0
     assert "spec.paused" in command("status").stdout
