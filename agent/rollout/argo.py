@@ -84,7 +84,7 @@ class RolloutFrontEnd:
             notes[REVISION] = str(report.revision)
         notes = {name: text for name, text in notes.items() if annotations(owner).get(name) != text}
         patch: Manifest = {"metadata": {"annotations": notes}} if notes else {}
-        if dig(owner, "spec", "replicas") is None and not report.problem:
+        if dig(owner, "spec", "replicas") is None and (report.state.stable or not report.problem):
             # The scale subresource needs the field. A workload that is running keeps its size.
             running = dig(report.replica_sets.get(report.state.stable), "spec", "replicas", default=1)
             patch["spec"] = {"replicas": running}

@@ -122,7 +122,8 @@ class ReplicaSets:
     def _defaulted(self, pods: Pods) -> Manifest:
         """Ask the API server, which also finds what is wrong with a template before any traffic moves."""
         trial = self._manifest(pods, "trial", RoleMetadata(), "")
-        trial["metadata"]["generateName"] = trial["metadata"].pop("name")
+        # A refusal quotes the name. One that varied would be news, and a status write, at every visit.
+        trial["metadata"]["name"] = f"{self._key.name}-cede-trial"
         try:
             template: Manifest = self._cluster.create(trial, dry_run=True)["spec"]["template"]
         except Invalid as error:

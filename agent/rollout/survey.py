@@ -95,6 +95,7 @@ def _check(spec: Spec, named: list[Holding], lookup: Callable[[ObjectKey], Manif
 
 
 def _check_selector(owner: Manifest, spec: Spec, state: State) -> None:
-    if state.stable and state.selector not in ("", selector_text(spec.pods.selector)):
+    if state.selector not in ("", selector_text(spec.pods.selector)):
         where = f"{ObjectKey.of(owner)}: spec.selector"
-        raise ConfigError("the selector cannot be changed", where=where, hint=f"Restore {state.selector}.")
+        hint = f"Restore {state.selector}, or delete the {owner['kind']} and create it again."
+        raise ConfigError("the selector cannot be changed", where=where, hint=hint)

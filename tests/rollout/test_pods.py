@@ -210,3 +210,37 @@ def test_a_rollout_without_replicas_gets_the_field_that_an_autoscaler_needs(harn
     harness.edit(lambda spec: spec.pop("replicas"))
     harness.finish()
     assert (harness.get()["spec"]["replicas"], harness.sizes()) == (2, {"app:1": 2})
+
+
+def test_a_refused_template_does_not_shrink_a_rollout_without_replicas(harness):
+    def spoil(spec):
+        del spec["replicas"]
+        spec["template"]["spec"]["containers"][0]["name"] = "Not a name"
+
+    harness.apply(rollout(replicas=2))
+    harness.finish()
+    harness.edit(spoil)
+    assert "the cluster refuses the pod template" in harness.reconcile().message
+    assert harness.sizes() == {"app:1": 2}
+
+
+def test_a_changed_selector_is_refused_during_the_first_deploy_too(harness, kubelet):
+    reference = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    workload = rollout(replicas=1, spec={"workloadRef": reference})
+    del workload["spec"]["template"], workload["spec"]["selector"]
+    kubelet.hold(harness.namespace)
+    harness.apply(deployment(replicas=0), deployment("shop", replicas=0), workload)
+    harness.reconcile()
+    harness.edit(lambda spec: spec["workloadRef"].update(name="shop"))
+    assert "the selector cannot be changed" in harness.driver.reconcile(harness.key).message
+
+
+def test_a_template_that_a_quota_refuses_is_reported_once(harness):
+    limits = {"hard": {"count/replicasets.apps": "0"}}
+    harness.apply(manifest("v1", "ResourceQuota", "none", limits), rollout())
+    quota = harness.get("ResourceQuota", "none") | {"status": limits | {"used": limits["hard"]}}
+    harness.admin.update(quota, subresource="status")
+    harness.until(lambda outcome: "exceeded quota" in outcome.message)
+    stored = harness.get()
+    harness.reconcile()
+    assert harness.get() == stored
