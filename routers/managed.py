@@ -195,9 +195,9 @@ def _in_order(route: Route, traffic: Traffic) -> list[HeaderRoute | MirrorRoute]
     for step in steps:
         if step.name not in route.managed:
             raise RouteError(
-                f"a step adds the route {step.name!r}, which is not one of the Rollout's managed routes",
+                f"the canary has the route {step.name!r}, which the Rollout's managedRoutes does not list",
                 where=route.key,
-                hint="Add it to trafficRouting.managedRoutes.",
+                hint="Keep it listed until its step is gone from the cluster, or the canary has ended.",
             )
     by_name = {step.name: step for step in steps if step.match}
     return [by_name[name] for name in route.managed if name in by_name]

@@ -6,6 +6,7 @@ from cede.config.traffic import HeaderRoute, MirrorRoute, Traffic
 from tests.support.router_samples import (
     CANARY,
     MANAGED,
+    SAMPLES,
     STABLE,
     TESTERS,
     backend_refs,
@@ -269,3 +270,10 @@ def test_a_weight_is_pending_until_its_generation_is_accepted(parents, pending):
     live = gateway_route(rule("/")) | {"status": {"parents": parents}}
     live["metadata"]["generation"] = 4
     assert routers.read(ROUTE, live).pending == pending
+
+
+def test_a_managed_name_that_is_dropped_while_in_use_says_what_to_do():
+    sample = SAMPLES["HTTPRoute"]
+    header = HeaderRoute("retired", ({"headerName": "x", "headerValue": {"exact": "1"}},))
+    with pytest.raises(RouteError, match="Keep it listed until"):
+        routers.overlay(sample.route(), sample.manifest(), Traffic(header_routes=(header,)))
