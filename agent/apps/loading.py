@@ -155,18 +155,25 @@ def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
     seen = set()
     for path in paths:
         in_folder = str(path) != "-" and os.path.isdir(path)  # noqa: PTH112 (never raises)
-        for file in _walk(path) if in_folder else [path]:
+        for file in files_under(path) if in_folder else [path]:
             if (real := os.path.realpath(file)) not in seen:
                 seen.add(real)
                 yield file, in_folder
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def files_under(root: Path) -> Iterator[Path]:
+    """Linked folders are entered, once each: that is how a mounted ConfigMap holds its subfolders."""
+
     def refuse(error: OSError) -> None:
         raise ConfigError(f"cannot read the folder: {error.strerror}", where=error.filename)
 
     # Hidden names hold Git's files, editors' locks, and the second copy in a mounted ConfigMap.
-    for folder, subfolders, names in os.walk(root, onerror=refuse):
+    seen: set[Path] = set()
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        if (real := Path(folder).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for name in sorted(names):
             if name.lower().endswith(_EXTENSIONS) and not name.startswith("."):

@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cede.agent.apps.loading import AppSet
+from cede.agent.apps.loading import AppSet, files_under
 from cede.config.apps.schedules import own_schedule
 from cede.config.apps.windows import parse_windows
 from cede.config.errors import ConfigError
 from cede.config.files.reading import read_manifests
 from cede.config.manifest import ObjectKey
-
-_EXTENSIONS = (".yaml", ".yml", ".json")
 
 
 class Configuration:
@@ -57,9 +55,11 @@ class Configuration:
         for path in self._paths:
             if not os.path.isdir(path):  # noqa: PTH112 (never raises)
                 yield path
-            for folder, subfolders, names in os.walk(path):
-                subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-                yield from (Path(folder, name) for name in names if name.lower().endswith(_EXTENSIONS))
+                continue
+            try:
+                yield from files_under(path)
+            except ConfigError:
+                yield path  # That is a change, and reading it will say what is wrong.
 
 
 def _require_whole(file: Path, app: str) -> None:

@@ -68,3 +68,11 @@ def test_a_mounted_config_map_is_followed_through_the_kubelets_steps(tmp_path):
 def test_every_file_that_is_read_is_also_followed(configuration, tmp_path):
     (tmp_path / "store.YAML").write_text(APPLICATION.replace("NAME", "store"))
     assert names_after_reload(configuration) == ["blog", "shop", "store"]
+
+
+def test_a_linked_folder_is_read_and_watched_and_a_loop_is_harmless(configuration, tmp_path):
+    (hidden := tmp_path / "..data" / "team").mkdir(parents=True)
+    (hidden / "mail.yaml").write_text(APPLICATION.replace("NAME", "mail"))
+    (hidden / "up").symlink_to(tmp_path)
+    (tmp_path / "team").symlink_to(hidden)
+    assert names_after_reload(configuration) == ["blog", "shop", "mail"]
