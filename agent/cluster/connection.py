@@ -79,6 +79,8 @@ class Connection:
 
     def unreachable(self, error: Exception) -> Unreachable:
         cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
+        if isinstance(error, urllib3.exceptions.ProtocolError) and cause is error and error.args:
+            cause = error.args[-1]  # Its own text is a Python tuple.
         reason = getattr(cause, "strerror", None) or getattr(cause, "reason", None) or cause
         return Unreachable(
             f"cannot reach the cluster ({' '.join(str(reason).split())})",

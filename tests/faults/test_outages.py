@@ -202,3 +202,9 @@ def test_the_agent_carries_a_canary_through_a_restart_of_the_api_server(app, san
             assert promises.percentages("VirtualService", "web")[0] == 50
             promises.check_handed_back()
     assert app.get("VirtualService", "web")["spec"] == route["spec"]
+
+
+def test_a_dropped_connection_is_told_in_words(app, proxy):
+    app.commit(config_map())
+    outcome = app.sync("--kubeconfig", proxy.line(lambda _: DROP).kubeconfig, expect=2)
+    assert "cannot reach the cluster (Remote end closed connection without response)" in outcome.output
