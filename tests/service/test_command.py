@@ -43,7 +43,8 @@ def test_a_taken_port_is_an_error_before_any_request(app, requests):
 
 def test_a_signal_ends_an_agent_whose_cluster_has_not_answered_yet(app, start, sandbox):
     with Proxy(sandbox) as proxy:
-        line = proxy.line(lambda _: None if line.injected else HANG)
+        # Its first write is part of joining. The watches' reads race with it, and not all are waited for.
+        line = proxy.line(lambda call: HANG if call.writes and not line.injected else None)
         agent = start("-f", app.file, kubeconfig=line.kubeconfig)
         agent.until(lambda: line.injected)
         assert agent.stop() == 0
@@ -65,7 +66,8 @@ def test_a_real_prometheus_loads_the_alert_rules_and_they_match_an_agents_metric
     automate(app, retry={"limit": -1, "backoff": {"duration": "500ms", "factor": 1}})
     [group] = yaml.safe_load(RULES)["groups"]
     with start("-f", app.file) as agent, closing(ProcessGroup()) as processes:
-        agent.until_status("Unknown")
+        agent.logged("the sync of")
+        agent.until_status("OutOfSync")
         target = {"targets": [agent.url.removeprefix("http://")]}
         settings = {
             "global": {"scrape_interval": "250ms", "evaluation_interval": "250ms"},
