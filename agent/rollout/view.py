@@ -24,6 +24,7 @@ from cede.config.rollouts.model import FOREVER, Step
 from cede.config.settings import RolloutMode
 
 _PHASES: dict[str, Phase] = {"Healthy": "Healthy", "Suspended": "Paused", "Degraded": "Degraded"}
+_UNMARKED_PAUSE = "waiting for its driver to begin the pause"
 
 
 class View(msgspec.Struct, frozen=True, rename="camel"):
@@ -108,6 +109,8 @@ def describe(
     if authority.drives:
         decision = _decide(found, rollout, clock(), settle)
         state, verdict = decision.state, decision.verdict
+        if verdict.waiting_for_user and not _shows_pause(rollout, state.index):
+            verdict = Verdict("Progressing", _UNMARKED_PAUSE, _UNMARKED_PAUSE)
     else:
         state, verdict = stored, _reported(rollout)
     if "deletionTimestamp" in rollout["metadata"]:
@@ -136,6 +139,14 @@ def describe(
         warnings=[*found.warnings, *filter(None, [state.warning])],
         kind=key.kind,
     )
+
+
+def _shows_pause(rollout: Manifest, index: int) -> bool:
+    """A promote works from the stored status. Sent any sooner, it would only lead into the pause."""
+    if ObjectKey.of(rollout).group_kind == CANARY_KIND or dig(rollout, "spec", "paused"):
+        return True
+    at_step = dig(rollout, "status", "currentStepIndex", default=index) == index
+    return bool(at_step and dig(rollout, "status", "pauseConditions"))
 
 
 def update_is_unseen(cluster: Cluster, lender: Lender, rollout: Manifest) -> bool:

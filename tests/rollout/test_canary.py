@@ -2,6 +2,7 @@
 
 import pytest
 
+from cede.agent.rollout.view import describe
 from cede.config.names import FINALIZER
 from tests.support.rollouts import destination, host_level, pause, subset_level, virtual_service, weight
 
@@ -102,3 +103,16 @@ def test_a_route_that_starts_with_a_canary_weight_is_put_to_rest_at_once(harness
     )
     [warning] = harness.reconcile().warnings
     assert (harness.weights(), "a weight of 50" in warning) == ([100, 0], True)
+
+
+def test_the_view_asks_for_a_promote_only_once_one_would_end_the_pause(harness, promises):
+    harness.apply(*host_level(weight(20), pause()))
+    harness.finish()
+    harness.release("app:2")
+    harness.until_paused()
+    versions = promises.history("Rollout", "web")
+    views = [describe(harness.client, harness.lender, x, mode="drive", clock=harness.clock) for x in versions]
+    assert [view.waiting_for_user for view in views] == [
+        "pauseConditions" in x.get("status", {}) for x in versions
+    ]
+    assert views[-1].waiting_for_user
