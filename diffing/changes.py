@@ -167,7 +167,9 @@ def differing_paths(one: Any, other: Any) -> list[Path]:
 
     steps: list[Any] = []
     levels = DeepDiff(*_differing_branches(one, other, steps), view="tree", threshold_to_diff_deeper=0)
-    paths = {tuple(level.path(output_format="list")) for found in levels.values() for level in found}
+    paths = {
+        tuple(map(int, level.path(output_format="list"))) for found in levels.values() for level in found
+    }
     return [tuple(steps[number] for number in path) for path in sorted(paths)]
 
 
@@ -179,7 +181,8 @@ def _differing_branches(one: Any, other: Any, steps: list[Any]) -> tuple[Any, An
     for key in {**one, **other}:
         mine, theirs = trees.get(one, (key,)), trees.get(other, (key,))
         if mine != theirs:
-            number = len(steps)
+            # DeepDiff gives any key but a string to `ast.parse`, which Python 3.11 cannot run in threads.
+            number = str(len(steps))
             steps.append(key)
             if key in _MAPS_OF_THEIR_OWN:
                 mine, theirs = _as_empty(mine, theirs), _as_empty(theirs, mine)
