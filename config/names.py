@@ -18,4 +18,5 @@ PINNED_BY_ANNOTATION = "argo-rollouts.argoproj.io/managed-by-rollouts"
 ROLLOUT_KIND = ("argoproj.io", "Rollout")
 
 CANARY_KIND = ("flagger.app", "Canary")
+AUTOSCALER_KINDS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
 DRIVEN_KINDS = (ROLLOUT_KIND, CANARY_KIND)  # What the rollout engine has a front end for.

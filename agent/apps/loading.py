@@ -167,13 +167,13 @@ def files_under(root: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise ConfigError(f"cannot read the folder: {error.strerror}", where=error.filename)
 
-    # Hidden names hold Git's files, editors' locks, and the second copy in a mounted ConfigMap.
     seen: set[Path] = set()
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
         if (real := Path(folder).resolve()) in seen:
             subfolders.clear()
             continue
         seen.add(real)
+        # Hidden names hold Git's files, editors' locks, and the second copy in a mounted ConfigMap.
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for name in sorted(names):
             if name.lower().endswith(_EXTENSIONS) and not name.startswith("."):

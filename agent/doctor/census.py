@@ -65,14 +65,13 @@ class Census:
         self._named: dict[ObjectKey, list[Steering]] = defaultdict(list)
         self._unreadable: set[str] = set()
         for rollout in self._rollouts.values():
-            if (router := lacking_router(rollout)) and is_moving(rollout, now):
-                key = ObjectKey.of(rollout)
+            key, moving = ObjectKey.of(rollout), is_moving(rollout, now)
+            if moving and (router := lacking_router(rollout)):
                 self._unreadable.add(key.namespace)
                 what = f"{key} is moving through {router!r}, which cede does not support"
                 self.warnings.append(f"the routes in {key.namespace} were not examined: {what}")
             for route in self._routes_of(rollout):
-                steering = Steering(ObjectKey.of(rollout), route, rollout, is_moving(rollout, now))
-                self._named[route.key].append(steering)
+                self._named[route.key].append(Steering(key, route, rollout, moving))
         self.patients = [patient for live in self._objects.values() if (patient := self._patient(live))]
 
     def _list_routes(self) -> Iterable[Manifest]:

@@ -18,11 +18,10 @@ from cede.config.flagger.objects import generated_objects
 from cede.config.flagger.parsing import target_of
 from cede.config.flagger.schema import CanaryBlock, read_canary
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
-from cede.config.names import CANARY_KIND
+from cede.config.names import AUTOSCALER_KINDS, CANARY_KIND
 from cede.config.rollouts.pods import Lookup
 
 _CONFIG_REFERENCE = re.compile(rb'"(configMap|secret)(Ref|KeyRef)?":')
-_AUTOSCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
 
 
 def expand_canaries(desired: Desired, get: Lookup, drives: Callable[[Manifest], bool]) -> None:
@@ -62,7 +61,7 @@ def _surprises(
     built_in = not block.skip_analysis and any(not each.template_ref for each in block.analysis.metrics)
     if built_in and not (block.metrics_server or os.environ.get(ADDRESS_SETTING)):
         yield f"its built-in metrics will fail: set `metricsServer`, or {ADDRESS_SETTING} where cede runs it"
-    for scaler in (each for kind in _AUTOSCALERS for each in desired.of_kind(kind)):
+    for scaler in (each for kind in AUTOSCALER_KINDS for each in desired.of_kind(kind)):
         target = dig(scaler.manifest, "spec", "scaleTargetRef")
         kind, name = dig(target, "kind", default="Deployment"), dig(target, "name")
         if ObjectKey("apps", kind, scaler.key.namespace, name) == names.target:

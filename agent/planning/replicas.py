@@ -8,12 +8,11 @@ from cede.agent.apps.live import LiveObjects
 from cede.agent.cluster.errors import Forbidden
 from cede.config.flagger.names import CanaryNames
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
-from cede.config.names import CANARY_KIND, SCALED_DOWN_BY
+from cede.config.names import AUTOSCALER_KINDS, CANARY_KIND, SCALED_DOWN_BY
 from cede.diffing.fieldsets import field_path
 from cede.diffing.versions import Versions
 
 _REPLICAS = field_path("spec", "replicas")
-_AUTOSCALERS = (("autoscaling", "HorizontalPodAutoscaler"), ("keda.sh", "ScaledObject"))
 
 
 class ReplicaKeepers:
@@ -37,7 +36,7 @@ class ReplicaKeepers:
         for scaler in self._in_git(key.namespace):
             if _scales(scaler, key):
                 return str(ObjectKey.of(scaler))
-        scalers_there = self._in_cluster(_AUTOSCALERS[0], key.namespace)  # KEDA scales through one too.
+        scalers_there = self._in_cluster(AUTOSCALER_KINDS[0], key.namespace)  # KEDA scales through one too.
         running = [ObjectKey.of(scaler) for scaler in scalers_there if _scales(scaler, key)]
         if running:
             return next((str(scaler) for scaler in running if scaler not in self._leaving), "")
@@ -69,7 +68,7 @@ class ReplicaKeepers:
         return ""
 
     def _in_git(self, namespace: str) -> list[Manifest]:
-        scalers = (wanted for kind in _AUTOSCALERS for wanted in self._desired.of_kind(kind))
+        scalers = (wanted for kind in AUTOSCALER_KINDS for wanted in self._desired.of_kind(kind))
         return [wanted.manifest for wanted in scalers if wanted.key.namespace == namespace]
 
     def _in_cluster(self, kind: tuple[str, str], namespace: str) -> list[Manifest]:

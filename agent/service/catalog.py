@@ -10,15 +10,12 @@ from dataclasses import dataclass, field, replace
 
 from cede.agent.apps.fleet import Fleet, child_apps, repositories_of
 from cede.agent.apps.workspace import LastRender, Prepared, Workspace
-from cede.agent.service.pacing import Attempts
+from cede.agent.service.pacing import AFTER_TROUBLE, Attempts
 from cede.agent.sources.renderer import Commit
 from cede.config.apps.application import Application
 from cede.config.apps.schedules import own_schedule
-from cede.config.apps.sync_policy import Retry
 from cede.config.errors import CedeError, ClusterError, ConfigError
 from cede.config.manifest import Document, ObjectKey
-
-_AFTER_AN_OUTAGE = Retry(duration=0.5, max_duration=60)
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,7 @@ class Catalog:
             return
         listed.outage = (listed.outage or Attempts()) if isinstance(outcome, ClusterError) else None
         if listed.outage:
-            listed.outage.fail(_AFTER_AN_OUTAGE, time.time())
+            listed.outage.fail(AFTER_TROUBLE, time.time())
         try:
             if isinstance(outcome, CedeError):
                 listed.error = str(outcome)

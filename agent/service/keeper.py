@@ -19,13 +19,13 @@ from cede.agent.service.handback import hand_back
 from cede.agent.service.holds import standing_holds
 from cede.agent.service.memory import AppMemory
 from cede.agent.service.notifications import Notice
+from cede.agent.service.pacing import AFTER_TROUBLE
 from cede.agent.service.reports import Findings, findings_of_plan, findings_of_record
 from cede.agent.service.services import Services
 from cede.agent.service.site import Site
 from cede.agent.service.suspension import mark_key
 from cede.agent.service.tenure import Busy
 from cede.agent.state.record import Record
-from cede.config.apps.sync_policy import Retry
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS
@@ -33,7 +33,6 @@ from cede.diffing.results import Action, Status
 
 _SOON = 1.0
 _GATHER = 0.01  # Events come in bursts.
-_AFTER_TROUBLE = Retry(duration=0.5, max_duration=60)
 _FREES_OBJECTS = (*DRIVEN_KINDS, ("apps", "ReplicaSet"))
 
 
@@ -69,7 +68,7 @@ class Keeper:
             self._wake(0)
         except CedeError as error:
             self._troubles += 1
-            self._wake(_AFTER_TROUBLE.delay(self._troubles))
+            self._wake(AFTER_TROUBLE.delay(self._troubles))
             if not isinstance(error, Conflict):
                 self._publish(self.findings or Findings(status=AppStatus(name=self.app.name)), str(error))
         self._services.metrics.passes.observe(time.monotonic() - began)
