@@ -41,6 +41,8 @@ class Desired:
     warnings: list[str] = field(default_factory=list)
     defined_kinds: dict[tuple[str, str], Wanted] = field(default_factory=dict)  # By the CRDs among `objects`.
     left_to_others: dict[ObjectKey, str] = field(default_factory=dict)  # Why each must not be pruned.
+    # Still in Git, though not as objects to sync: hooks, excluded kinds and child apps.
+    unsynced: set[ObjectKey] = field(default_factory=set)
 
     def of_kind(self, group_kind: tuple[str, str]) -> list[Wanted]:
         return [wanted for key, wanted in self.objects.items() if key[:2] == group_kind]
@@ -106,6 +108,11 @@ class _Sorter:
             wanted = self._wanted(document)
             pair = self.earlier.get(wanted.key)
             self._add_sorted(pair if pair and pair[1].is_like(wanted) else (document, wanted))
+            return
+        # Either may be its key: the cluster is not asked about the scope of such a kind.
+        self.desired.unsynced |= {
+            key._replace(namespace=place) for place in (key.namespace or self.scope.namespace, "")
+        }
 
     def _add_sorted(self, pair: tuple[Document, Wanted]) -> None:
         self._add_object(pair[1])

@@ -59,8 +59,10 @@ class Plan:
         """False means that a sync writes nothing at all."""
         entries = self.record.entries
         bookkeeping = any(each.diff is None or not each.entry.retired for each in self.removals)
+        wanted = self.prepared.desired.objects
         unsettled = any(
-            entry.pending or (entry.retired and key in self.prepared.desired.objects)
+            entry.pending
+            or (key in wanted and (entry.retired or entry.file not in ("", wanted[key].origin.file)))
             for key, entry in entries.items()
         )
         return bool(self.writes or self.deletions or self.hooks or bookkeeping or unsettled)

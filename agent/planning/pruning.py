@@ -1,7 +1,6 @@
 """Decides what becomes of objects that the record lists and Git does not. In doubt, they stay."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import msgspec
 
@@ -67,7 +66,7 @@ class Pruner:
         consent = options_for(self.prepared.app.options, live).prune
         if others := self.fleet.others_wanting(self.prepared, key):
             return _kept(removal, f"it has moved to the app {others[0]}")
-        if key in self._unsynced and key not in self.prepared.desired.left_to_others:
+        if key in self.prepared.desired.unsynced:
             return _kept(removal, "it is a hook now, or its kind is excluded", preface="still in Git")
         if forbidden := why_not_permitted(self.prepared, key):
             return _kept(removal, forbidden)
@@ -84,18 +83,13 @@ class Pruner:
         removal = replace(removal, diff=ObjectDiff.of(key, Action.PRUNE, note=note, before=before))
         if consent == "confirm" and not self._confirmed:
             return _refused(removal, f"it has Prune=confirm. {self._how_to_confirm}")
-        return removal
-
-    @cached_property
-    def _unsynced(self) -> set[ObjectKey]:
-        """What the render holds, though not as an ordinary object."""
-        prepared = self.prepared
-        home = prepared.app.destination.namespace or prepared.target.cluster.context.namespace
-        written = (ObjectKey.of(document.manifest) for document in prepared.rendering.documents)
-        places = (
-            {key._replace(namespace=key.namespace or home), key._replace(namespace="")} for key in written
+        skipped = (
+            each.file for each in self.prepared.rendering.skipped if each.may_hold(key, removal.entry.file)
         )
-        return {key for both in places if not both & prepared.desired.objects.keys() for key in both}
+        if (file := next(skipped, "")) and not self._confirmed:
+            reason = f"{file} is still in Git, but was skipped, and may have held it"
+            return _refused(removal, f"{reason}. Mend or delete that file. {self._how_to_confirm}")
+        return removal
 
     def _spare_needed(self, removals: list[Removal]) -> list[Removal]:
         """Workloads come first: one that stays keeps what it refers to."""

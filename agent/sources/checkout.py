@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cede.agent.sources.snapshot import Found, Kind, Snapshot
+from cede.config.files.reading import is_blank
 
 
 class Checkout:
@@ -15,6 +16,7 @@ class Checkout:
         self.snapshot = snapshot
         self.scratch = scratch
         self.root = scratch / "repository"
+        self.blank: set[str] = set()  # Helm and Kustomize pass over these without a word.
         self._written: set[str] = set()
 
     def add(self, found: Found) -> Path:
@@ -41,13 +43,20 @@ class Checkout:
         return Path(name)
 
     def _write(self, target: Path, file: Found) -> None:
+        data = self.snapshot.read(file)
+        if is_blank(data.decode(errors="replace")):
+            self.blank.add(file.path)
         with target.open("xb") as output:
-            output.write(self.snapshot.read(file))
+            output.write(data)
         if file.entry.executable:
             target.chmod(0o700)
 
     def _add_link(self, path: str) -> None:
-        if self._claim(path) and (found := self.snapshot.find(path)):
+        if not self._claim(path):
+            return
+        if not (found := self.snapshot.find(path)):  # Left out, it would look deleted.
+            (self.root / path).symlink_to(self.scratch / "nothing")
+        else:
             # Straight to the resolved target: the system must not get to follow the repository's own text.
             (self.root / path).symlink_to(posixpath.relpath(f"/{found.path}", f"/{posixpath.dirname(path)}"))
             self.add(found)

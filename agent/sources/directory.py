@@ -1,14 +1,18 @@
 """A folder of plain manifests."""
 
+import posixpath
 from collections.abc import Iterator
+from contextlib import suppress
 
 from cede.agent.sources.objects import object_id
 from cede.agent.sources.parsed import FolderCache, ParsedFile
 from cede.agent.sources.snapshot import Found, Kind, Snapshot
 from cede.config.apps.source import Directory
-from cede.config.errors import SourceError
+from cede.config.errors import ConfigError, SourceError
 from cede.config.files.reading import Parsed, read_manifests
+from cede.config.files.skipped import Skipped
 from cede.config.globs import glob_matches
+from cede.config.manifest import ObjectKey
 
 MAX_TOTAL_BYTES = 256 * 2**20
 
@@ -16,18 +20,23 @@ _EXTENSIONS = (".yaml", ".yml", ".json", ".jsonnet")
 
 
 def render_directory(snapshot: Snapshot, folder: Found, options: Directory, cache: FolderCache) -> Parsed:
-    result, size = Parsed([], []), 0
+    result, size = Parsed(), 0
     for candidate in _candidates(snapshot, folder, options):
-        if not (options.disable_extension_filter or candidate.path.endswith(_EXTENSIONS)):
-            if candidate.path.lower().endswith(_EXTENSIONS):
-                result.warnings.append(f"{candidate.path}: skipped, because its extension is not lower case")
-        elif not (file := _followed(snapshot, candidate)).is_folder:
+        name = _printable(candidate.path)
+        if not (options.disable_extension_filter or name.lower().endswith(_EXTENSIONS)):
+            if candidate.entry.kind is Kind.LINK:  # Perhaps to a folder that used to be here.
+                result.skipped.append(Skipped(name, frozenset()))
+        elif not _is_read(candidate.path[len(folder.path) :].lstrip("/"), options):
+            result.warnings.append(f"{name}: skipped, because its extension is not lower case")
+            result.skipped.append(Skipped(name, _names_in(snapshot, candidate, cache)))
+        elif (file := _followed(snapshot, candidate)).is_folder:
+            result.skipped.append(Skipped(name))
+        else:
             parsed = _parse(snapshot, file, cache)
             if (size := size + parsed.size) > MAX_TOTAL_BYTES:
                 what = f"the manifests come to more than {MAX_TOTAL_BYTES // 2**20} MiB"
                 raise SourceError(what, where=folder.path or snapshot.label, hint="Split the app.")
-            result.documents.extend(parsed.documents)
-            result.warnings.extend(parsed.warnings)
+            result.extend(parsed.parsed)
     cache.save()
     if not result.documents:
         result.warnings.append(_why_empty(snapshot, folder, options))
@@ -39,9 +48,35 @@ def _candidates(snapshot: Snapshot, folder: Found, options: Directory) -> Iterat
         if found.is_folder or found.path.rpartition("/")[2].startswith(".argocd-source"):
             continue
         name = found.path[len(folder.path) :].lstrip("/")
-        included = not options.include or glob_matches(options.include, name)
-        if included and not (options.exclude and glob_matches(options.exclude, name)):
+        stem, extension = posixpath.splitext(name)
+        if _is_selected(name, options) or (
+            _is_selected(stem + extension.lower(), options) and not _matches(options.exclude, name)
+        ):
             yield found
+
+
+def _is_selected(name: str, options: Directory) -> bool:
+    return (not options.include or _matches(options.include, name)) and not _matches(options.exclude, name)
+
+
+def _matches(pattern: str, name: str) -> bool:
+    return bool(pattern) and glob_matches(pattern, name)
+
+
+def _is_read(name: str, options: Directory) -> bool:
+    return (options.disable_extension_filter or name.endswith(_EXTENSIONS)) and _is_selected(name, options)
+
+
+def _names_in(snapshot: Snapshot, file: Found, cache: FolderCache) -> frozenset[tuple[str, str]] | None:
+    with suppress(ConfigError, SourceError):
+        documents = _parse(snapshot, _followed(snapshot, file), cache).parsed.documents
+        keys = (ObjectKey.of(each.manifest) for each in documents)
+        return frozenset((key.kind, key.name) for key in keys) or None
+    return None
+
+
+def _printable(path: str) -> str:
+    return path.encode(errors="replace").decode()  # Git allows names that are not UTF-8.
 
 
 def _followed(snapshot: Snapshot, file: Found) -> Found:
@@ -60,9 +95,8 @@ def _parse(snapshot: Snapshot, file: Found, cache: FolderCache) -> ParsedFile:
     if known := cache.get(file.path, blob):
         return known
     data = snapshot.read(file) if data is None else data
-    name = file.path.encode(errors="replace").decode()  # Git allows names that are not UTF-8.
-    read = read_manifests(data, name, lenient=True)
-    return cache.put(file.path, blob, ParsedFile(len(data), read.documents, read.warnings))
+    read = read_manifests(data, _printable(file.path), lenient=True)
+    return cache.put(file.path, blob, ParsedFile(len(data), read))
 
 
 def _why_empty(snapshot: Snapshot, folder: Found, options: Directory) -> str:

@@ -16,9 +16,11 @@ from cede.agent.sources.tools import Tool, tool_environment
 from cede.config.apps.source import Helm
 from cede.config.errors import SourceError
 from cede.config.files.reading import Parsed, read_yaml
+from cede.config.files.skipped import Skipped
 
 _DEPENDENCY_FILES = ("Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock")
 _MISSING_DEPENDENCY = re.compile(r"found in \S+, but missing in charts/ directory")
+_TEMPLATE = re.compile(r"(^|/)(templates|crds)/.*\.(ya?ml|json)$", re.IGNORECASE)
 _TEMPLATE_HEADING = re.compile(rb"^---\n# Source: [^/\n]*/(.*)\n", re.MULTILINE)
 
 
@@ -53,7 +55,10 @@ def render_helm(job: Job) -> Parsed:
             passwords += register_repositories(checkout.scratch, named, trusted=False)
             output(run("dependency", "build", "."))
             outcome = run(*template)
-        return _by_template(output(outcome), job)
+        result = _by_template(output(outcome), job)
+    for path in sorted(filter(_TEMPLATE.search, checkout.blank)):
+        result.skipped.append(Skipped(posixpath.join(job.source.chart, path)))
+    return result
 
 
 def _options(job: Job, options: Helm) -> Iterator[str]:
@@ -97,11 +102,9 @@ def _chart_secrets(job: Job, checkout: Checkout) -> Iterator[str]:
 
 
 def _by_template(output: bytes, job: Job) -> Parsed:
-    result = Parsed([], [])
+    result = Parsed()
     pieces = [b"Chart.yaml", *_TEMPLATE_HEADING.split(output)]
     for template, text in zip(pieces[::2], pieces[1::2], strict=True):
         home = job.source.chart or job.folder.path
-        parsed = read_generated(text, posixpath.join(home, template.decode(errors="replace")))
-        result.documents.extend(parsed.documents)
-        result.warnings.extend(parsed.warnings)
+        result.extend(read_generated(text, posixpath.join(home, template.decode(errors="replace"))))
     return result

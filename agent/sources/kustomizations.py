@@ -53,6 +53,7 @@ class References:
 
     def __init__(self, checkout: Checkout) -> None:
         self.secret_files: list[Found] = []
+        self.resources: set[str] = set()
         self._checkout = checkout
         self._snapshot = checkout.snapshot
         self._visited: set[str] = set()
@@ -66,6 +67,7 @@ class References:
 
     def follow_settings(self, settings: Any, folder: str, where: str) -> None:
         for base in self._reach(values_at(settings, *_BASES), folder, where):
+            self.resources.add(base.path)
             if base.is_folder:
                 self.follow(base)
         self._reach(values_at(settings, *_FILES), folder, where)

@@ -14,6 +14,7 @@ from cede.agent.sources.tools import Tool, tool_environment
 from cede.config.apps.source import Kustomize
 from cede.config.errors import SourceError
 from cede.config.files.reading import Parsed, dump_yaml, read_yaml
+from cede.config.files.skipped import Skipped
 
 
 def render_kustomize(job: Job, build_options: Sequence[str]) -> Parsed:
@@ -42,7 +43,10 @@ def render_kustomize(job: Job, build_options: Sequence[str]) -> Parsed:
             if any(values):
                 run("edit", *command, "--", *values)
         output = run("build", *build_options, *_helm_options(job, options, build_options), ".")
-    return read_generated(output, file.path)
+    result = read_generated(output, file.path)
+    for path in sorted(references.resources & checkout.blank):
+        result.skipped.append(Skipped(path, credited_to=file.path))
+    return result
 
 
 def _append_patches_and_components(

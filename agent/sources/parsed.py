@@ -9,7 +9,7 @@ import yaml
 
 from cede.agent.sources.storage import FileCache
 from cede.config.files import reading
-from cede.config.manifest import Document, same_manifest
+from cede.config.manifest import same_manifest
 
 _FORMAT = 1
 _SECRET = b'"kind":"Secret"'
@@ -18,8 +18,7 @@ _INDEX = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 class ParsedFile(msgspec.Struct, frozen=True, array_like=True):
     size: int
-    documents: list[Document]
-    warnings: list[str]
+    parsed: reading.Parsed
 
 
 _FILE = msgspec.json.Decoder(ParsedFile)
@@ -75,11 +74,13 @@ class RememberedFolder:
         if self._disk:
             self._disk.put(path, blob, file)
         earlier = (
-            {each.origin: each for each in self._known[path][1].documents} if path in self._known else {}
+            {each.origin: each for each in self._known[path][1].parsed.documents}
+            if path in self._known
+            else {}
         )
-        for at, new in enumerate(file.documents):
+        for at, new in enumerate(file.parsed.documents):
             if (old := earlier.get(new.origin)) and same_manifest(old.manifest, new.manifest):
-                file.documents[at] = old
+                file.parsed.documents[at] = old
         self._known[path] = blob, file
         return file
 

@@ -24,6 +24,7 @@ from cede.agent.sources.worktree import open_worktree
 from cede.config.apps.application import Application, Directory, Source
 from cede.config.errors import ConfigError, SourceError
 from cede.config.files.reading import Parsed
+from cede.config.files.skipped import Skipped
 from cede.config.manifest import Document
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Rendering:
     documents: tuple[Document, ...]  # As written: in order, with repeats, and with no namespace filled in.
     warnings: tuple[str, ...] = ()
     local: Path | None = None
+    skipped: tuple[Skipped, ...] = ()
 
     @property
     def revision(self) -> str:
@@ -101,17 +103,17 @@ class Renderer:
                 for source, commit in zip(app.sources, commits, strict=True)
             ]
             refs = {source.ref: snapshot for source, _, snapshot in opened if source.ref}
-            documents, warnings = list[Document](), list[str]()
+            whole = Parsed()
             for source, commit, snapshot in opened:
                 if source.ref and not (source.path or source.chart):
                     continue
                 folder = find_folder(snapshot, "" if source.chart else source.path)
                 source = overridden(source, app.name, snapshot, folder)
                 job = Job(app, source, commit.sha, snapshot, folder, refs, capabilities, self._supervisor)
-                parsed = self._run(job, remembered)
-                documents += parsed.documents
-                warnings += parsed.warnings
-            return Rendering(commits, tuple(documents), tuple(warnings), local)
+                whole.extend(self._run(job, remembered))
+            return Rendering(
+                commits, tuple(whole.documents), tuple(whole.warnings), local, tuple(whole.skipped)
+            )
 
         return _guarded(attempt)
 

@@ -27,6 +27,7 @@ class Entry(Stored, frozen=True):
     carried: dict[str, tuple[FieldPath, ...]] = {}
     retired: bool = False  # Gone from Git, and not pruned yet.
     doubted: bool = False  # It left with most of the app, and nobody has confirmed that.
+    file: str = ""  # Where Git last had it. Older records do not say.
 
     def synced(self) -> Manifest | None:
         manifest: Manifest | None = msgspec.json.decode(self.manifest)

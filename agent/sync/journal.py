@@ -90,6 +90,9 @@ class Journal:
         )
 
     def _save(self, *, interim: bool, **changes: object) -> None:
+        for key, wanted in self._plan.prepared.desired.objects.items():
+            if (entry := self._entries.get(key)) and entry.file != wanted.origin.file:
+                self._entries[key] = msgspec.structs.replace(entry, file=wanted.origin.file)
         source = describe_source(self._plan.prepared.app)
         summary = msgspec.structs.replace(
             self._record.summary, source=source, rollouts=_rollouts(self._entries), **changes

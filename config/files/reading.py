@@ -3,25 +3,27 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from cede.config.errors import ConfigError
 from cede.config.files.json_trees import parse_json
 from cede.config.files.lines import line_of
 from cede.config.files.place import Place, type_name
+from cede.config.files.skipped import Skipped
 from cede.config.files.text import Trees, decode_text
 from cede.config.files.yaml_trees import parse_yaml
 from cede.config.files.yaml_writing import dump_yaml
 from cede.config.manifest import Document, Manifest, Origin, dig
 
-__all__ = ["SKIP_MARKER", "Parsed", "dump_yaml", "line_of", "read_manifests", "read_yaml"]
+__all__ = ["SKIP_MARKER", "Parsed", "dump_yaml", "is_blank", "line_of", "read_manifests", "read_yaml"]
 
 SKIP_MARKER = "+argocd:skip-file-rendering"
 
 _SIGNS = r"""(apiVersion|kind|metadata)["']?[ \t]*:"""
 _SIGN_ANYWHERE = re.compile(_SIGNS)
 _SIGN_AT_MARGIN = re.compile(rf"""^["']?{_SIGNS}""", re.MULTILINE | re.IGNORECASE)
+_BLANK = re.compile(r"(?:[\s\0\ufeff]++|---|null|~)*+")
 _API_VERSION = re.compile(r"([A-Za-z0-9][-A-Za-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9]*")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
 _NOT_IN_A_NAME = re.compile(r"[/%\x00-\x1f\x7f]|^\.\.?\Z")  # Names become segments of a URL.
@@ -30,8 +32,14 @@ _NOT_A_MANIFEST = f"If this file is not for the cluster, exclude it or add the c
 
 @dataclass(frozen=True)
 class Parsed:
-    documents: list[Document]
-    warnings: list[str]
+    documents: list[Document] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def extend(self, other: "Parsed") -> None:
+        self.documents.extend(other.documents)
+        self.warnings.extend(other.warnings)
+        self.skipped.extend(other.skipped)
 
 
 def read_manifests(data: bytes, file: str, *, lenient: bool = False) -> Parsed:
@@ -42,9 +50,9 @@ def read_manifests(data: bytes, file: str, *, lenient: bool = False) -> Parsed:
     """
     text, warnings = decode_text(data, file)
     if lenient and SKIP_MARKER in text:
-        return Parsed([], [])
-    if lenient and text.isspace():  # What a failed export leaves behind.
-        return Parsed([], [f"{file}: the file is empty"])
+        return Parsed(skipped=[Skipped(file)])
+    if lenient and is_blank(text):
+        return Parsed([], [f"{file}: the file is empty"], [Skipped(file)])
     if text.startswith("version https://git-lfs."):
         raise ConfigError("a Git LFS pointer, not the file itself", where=file, hint="Take it out of LFS.")
     trees = Trees()
@@ -62,13 +70,18 @@ def read_manifests(data: bytes, file: str, *, lenient: bool = False) -> Parsed:
         if _looks_like_manifest(text, trees):
             error.hint = error.hint or _NOT_A_MANIFEST
             raise
-        return Parsed([], _skip_warnings(text, trees, file))
+        return Parsed([], _skip_warnings(text, trees, file), [Skipped(file)])
     return Parsed(documents, warnings + trees.warnings)
 
 
 def read_yaml(data: bytes, file: str) -> list[Any]:
     """The documents of a YAML or JSON file as plain data, without the empty ones."""
     return [tree for tree, _ in _parse(decode_text(data, file)[0], file).documents]
+
+
+def is_blank(text: str) -> bool:
+    """What a failed export leaves behind. Objects that were commented out are gone on purpose."""
+    return _BLANK.fullmatch(text) is not None
 
 
 def _parse(text: str, file: str) -> Trees:
