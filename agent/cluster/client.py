@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from cede.agent.cluster.discovery import Discovery, Resource
-from cede.agent.cluster.errors import NotFound, refusal
-from cede.agent.cluster.transport import APPLY, JSON, Request, Transport
+from cede.agent.cluster.errors import NotFound, Status, refusal
+from cede.agent.cluster.transport import APPLY, JSON, Request, Transport, access_review
 from cede.config.manifest import Manifest, ObjectKey, api_version
-from cede.config.names import CONTROLLER_MANAGER
+from cede.config.names import CONTROLLER_MANAGER, SYNC_MANAGER
 
 USER_AGENT = "cede/1"
 _PAGE_SIZE = 1000
@@ -128,8 +128,7 @@ class Cluster:
         for line in self._transport.lines(request, timeout + _WATCH_GRACE):
             event = msgspec.json.decode(line)
             if event["type"] == "ERROR":
-                status = event["object"]
-                raise refusal(status.get("code", 500), status.get("message", ""), request.subject)
+                raise refusal(msgspec.convert(event["object"], Status), request.subject)
             yield Event(event["type"], event["object"])
 
     def apply(
@@ -194,13 +193,7 @@ class Cluster:
     def allows(self, verb: str, resource: Resource, namespace: str = "") -> bool:
         """Ask RBAC. A review stores nothing, so it does not count as a write."""
         asked = {"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace}
-        review = {
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SelfSubjectAccessReview",
-            "spec": {"resourceAttributes": asked},
-        }
-        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-        data = self._transport.call(Request("POST", path, self.context.server, body=review))
+        data = self._transport.call(access_review(asked, self.context.server))
         return bool(msgspec.json.decode(data)["status"]["allowed"])
 
     def call(self, request: Request) -> Manifest:
@@ -236,7 +229,9 @@ def _query(**values: str) -> dict[str, str]:
 
 
 def _write_query(manager: str, dry_run: bool) -> dict[str, str]:
-    return _query(fieldManager=manager, dryRun="All" if dry_run else "")
+    """An apply always refuses unknown fields. Git's objects must fare the same in any other write."""
+    validation = "Strict" if manager == SYNC_MANAGER else ""
+    return _query(fieldManager=manager, dryRun="All" if dry_run else "", fieldValidation=validation)
 
 
 def _subject(resource: Resource, namespace: str) -> str:

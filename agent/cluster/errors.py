@@ -1,6 +1,27 @@
-"""The API server's refusals, sorted by what a caller can do about them."""
+"""The API server's refusals, sorted by what a caller can do about them, and never by their wording."""
+
+import msgspec
 
 from cede.config.errors import ClusterError
+
+
+class StatusCause(msgspec.Struct, frozen=True):
+    reason: str = ""
+    field: str = ""
+
+
+class StatusDetails(msgspec.Struct, frozen=True):
+    name: str = ""
+    causes: tuple[StatusCause, ...] = ()
+
+
+class Status(msgspec.Struct, frozen=True):
+    """The body of a refusal."""
+
+    code: int = 500
+    message: str = ""
+    reason: str = ""
+    details: StatusDetails = StatusDetails()
 
 
 class Unreachable(ClusterError):
@@ -11,6 +32,7 @@ class ApiError(ClusterError):
     def __init__(self, what: str, *, status: int = 0, where: object = "", hint: str = "") -> None:
         super().__init__(what, where=where, hint=hint)
         self.status = status
+        self.answer = Status(status)
 
 
 class Unauthorized(ApiError):
@@ -34,32 +56,37 @@ class Gone(ApiError):
 
 
 class Invalid(ApiError):
-    """The request itself is at fault, so sending it again will not help."""
+    """The server works, and will not take this object."""
 
 
-_BY_STATUS = {401: Unauthorized, 404: NotFound, 409: Conflict, 410: Gone}
-# The server reports these mistakes in a manifest as HTTP 500.
-_USER_MISTAKES = (
-    "failed to create typed patch object",
-    "failed to convert new object",
-    "failed calling webhook",
-)
+class Unavailable(Invalid):
+    """Something that must admit the object, such as a webhook, is down. Other objects may get through."""
 
 
-def refusal(status: int, message: str, where: object) -> ClusterError:
+class Unmergeable(Invalid):
+    """Server-side apply cannot handle the object. A create or an update still may."""
+
+
+def may_pass(error: BaseException | None) -> bool:
+    """Whether the same request may succeed later, with nothing mended in Git."""
+    return isinstance(error, Unreachable | Unavailable)
+
+
+_BY_STATUS = {403: Forbidden, 404: NotFound, 409: Conflict, 410: Gone}
+
+
+def refusal(answer: Status, where: object, kind: type[ApiError] | None = None) -> ClusterError:
+    """`kind` is given where the status alone would mislead."""
+    status, what, hint = answer.code, answer.message, ""
     if status == 401:
         hint = "Log in again, or check the user in your kubeconfig."
         return Unauthorized("the cluster rejected the credentials", status=status, where=where, hint=hint)
-    if status == 403 and " cannot " in message and "User " in message:
-        what = message.partition(" is forbidden: ")[2] or message
+    if kind is None and (status in (408, 429) or status >= 500):
+        return Unreachable(f"the API server answered {status}: {what}", where=where, hint="Try again later.")
+    kind = kind or _BY_STATUS.get(status, Invalid)
+    if kind is Forbidden:
+        what = what.partition(" is forbidden: ")[2] or what
         hint = "Grant that permission, or use other credentials."
-        return Forbidden(what, status=status, where=where, hint=hint)
-    if is_transient(status, message):
-        return Unreachable(
-            f"the API server answered {status}: {message}", where=where, hint="Try again later."
-        )
-    return _BY_STATUS.get(status, Invalid)(message, status=status, where=where)
-
-
-def is_transient(status: int, message: str) -> bool:
-    return status == 429 or (status >= 500 and not any(mistake in message for mistake in _USER_MISTAKES))
+    error = kind(what, status=status, where=where, hint=hint)
+    error.answer = answer
+    return error

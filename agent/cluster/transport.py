@@ -3,15 +3,23 @@
 import re
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode
 
 import msgspec
 import urllib3
 
 from cede.agent.cluster.credentials import LoginFailed
-from cede.agent.cluster.errors import Unreachable, is_transient, refusal
+from cede.agent.cluster.errors import (
+    ApiError,
+    Invalid,
+    Status,
+    Unavailable,
+    Unmergeable,
+    Unreachable,
+    refusal,
+)
 from cede.config.secrets import scrub
 
 if TYPE_CHECKING:
@@ -24,6 +32,11 @@ _TIMEOUT = 60.0
 _BACKOFF = (0.1, 0.4, 1.5)
 _THROTTLED_TRIES = 10
 _LONGEST_RETRY_AFTER = 30.0
+_VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+_RESOURCE_PATH = re.compile(
+    r"/(?:api|apis/(?P<group>[^/]+))/[^/]+(?:/namespaces/(?P<namespace>[^/]+))?"
+    r"/(?P<resource>[^/]+)(?:/(?P<name>[^/]+))?(?:/(?P<subresource>[^/]+))?"
+)
 # The server reads an apply as YAML, which refuses or folds these characters unless they are escaped.
 _UNSAFE_IN_YAML = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf|\xef\xbf[\xbe\xbf]")
 
@@ -41,6 +54,15 @@ class Request:
     @property
     def writes(self) -> bool:
         return self.method != "GET" and "dryRun" not in self.query
+
+
+def access_review(attributes: Mapping[str, str], subject: object) -> Request:
+    review = {
+        "apiVersion": "authorization.k8s.io/v1",
+        "kind": "SelfSubjectAccessReview",
+        "spec": {"resourceAttributes": attributes},
+    }
+    return Request("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", subject, body=review)
 
 
 class Transport:
@@ -62,21 +84,22 @@ class Transport:
                 continue
             if status < 300:
                 return data
-            message = scrub(_message(data), request.body if isinstance(request.body, dict) else None)
+            answer = _status(status, data, request)
+            refused = refusal(answer, request.subject, self._kind_of(answer, request))
             if status == 429 and throttled < _THROTTLED_TRIES:
                 throttled += 1
                 time.sleep(retry_after)
-            elif is_transient(status, message) and backoff:
+            elif isinstance(refused, Unreachable) and backoff:
                 time.sleep(backoff.pop(0))
             else:
-                raise refusal(status, message, request.subject)
+                raise refused
 
     def lines(self, request: Request, timeout: float) -> Iterator[bytes]:
         """The lines of a streamed answer, as they arrive."""
         response = self._send(request, timeout, {})
         try:
             if response.status >= 300:
-                raise refusal(response.status, _message(response.data), request.subject)
+                raise refusal(_status(response.status, response.data, request), request.subject)
             pending = b""
             for chunk in response.stream(None):
                 *complete, pending = (pending + chunk).split(b"\n")
@@ -85,6 +108,32 @@ class Transport:
             raise self.connection.unreachable(error) from None
         finally:
             response.close()
+
+    def _kind_of(self, answer: Status, request: Request) -> type[ApiError] | None:
+        """A write's 403 or 500 has several meanings. Where the answer does not say which, a question does."""
+        if request.method == "GET":
+            return None
+        if answer.code == 403:
+            return Invalid if self._is_authorised(request) else None
+        if answer.code == 500 and answer.reason == "InternalError" and answer.details.causes:
+            return Unavailable
+        if answer.code == 500 and not answer.reason and request.content_type == APPLY:
+            # Trouble with storage looks the same, but spares a dry run, or stops a read too.
+            dry_run = replace(request, query={**request.query, "dryRun": "All"})
+            read = Request("GET", request.path, request.subject)
+            if self._once(dry_run)[0] == 500 and self._once(read)[0] in (200, 403, 404):
+                return Unmergeable
+        return None
+
+    def _is_authorised(self, request: Request) -> bool:
+        if not (target := _RESOURCE_PATH.fullmatch(request.path)):
+            return False
+        attributes = {name: unquote(value) for name, value in target.groupdict("").items()}
+        verbs = [_VERBS[request.method]]
+        if request.content_type == APPLY and "uid" not in request.body["metadata"]:
+            verbs.append("create")
+        answers = (self._once(access_review({**attributes, "verb": verb}, request.subject)) for verb in verbs)
+        return all(code < 300 and msgspec.json.decode(data)["status"]["allowed"] for code, _, data in answers)
 
     def _once(self, request: Request) -> tuple[int, float, bytes]:
         response = self._send(request, _TIMEOUT, {"Accept-Encoding": "gzip"})
@@ -112,8 +161,11 @@ def _escape(match: re.Match[bytes]) -> bytes:
     return b"\\u%04x" % ord(match[0].decode())
 
 
-def _message(data: bytes) -> str:
+def _status(code: int, data: bytes, request: Request) -> Status:
     try:
-        return str(msgspec.json.decode(data)["message"])
-    except (msgspec.DecodeError, KeyError, TypeError):
-        return " ".join(data[:200].decode(errors="replace").split())
+        answer = msgspec.json.decode(data, type=Status)
+    except msgspec.DecodeError:
+        answer = Status()
+    message = answer.message or " ".join(data[:200].decode(errors="replace").split())
+    message = scrub(message, request.body if isinstance(request.body, dict) else None)
+    return msgspec.structs.replace(answer, code=code, message=message)

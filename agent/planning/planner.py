@@ -9,7 +9,7 @@ from cede.agent.apps.desired import NAMESPACE_KIND, Wanted
 from cede.agent.apps.fleet import Fleet
 from cede.agent.apps.live import Found
 from cede.agent.apps.workspace import Prepared
-from cede.agent.cluster.errors import Forbidden, Invalid, NotFound, Unreachable
+from cede.agent.cluster.errors import Forbidden, Invalid, NotFound, Unreachable, may_pass
 from cede.agent.planning.claims import Claims
 from cede.agent.planning.comparing import Comparer
 from cede.agent.planning.plan import Plan
@@ -240,10 +240,6 @@ class _Planner:
         def mendable(step: Apply) -> bool:
             if not isinstance(step.error, Invalid):
                 return False
-            return (
-                gates_change
-                or "failed calling webhook" in step.error.what
-                or not step.wanted.options.validate
-            )
+            return gates_change or may_pass(step.error) or not step.wanted.options.validate
 
         return [replace(step, deferred=True) if mendable(step) else step for step in steps]

@@ -1,7 +1,7 @@
 """Turns the API server's refusal of an object into an error that says what to do."""
 
 from cede.agent.apps.desired import Wanted
-from cede.agent.cluster.errors import Invalid
+from cede.agent.cluster.errors import Invalid, may_pass
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest
 from cede.config.secrets import scrub
@@ -27,10 +27,10 @@ def explained(error: CedeError, wanted: Wanted, live: Manifest | None) -> CedeEr
         return error
     if len(what) > _LONGEST:
         what = f"{what[: _LONGEST // 2]} ... {what[-_LONGEST // 3 :]}"
-    hint = f"Correct {wanted.origin}."
+    hint = "Try again later." if may_pass(error) else f"Correct {wanted.origin}."
     if is_immutable(error):
         hint = (
             f"Undo the edit in {wanted.origin}, rename the object, or let cede delete and recreate it "
             "with the annotation `argocd.argoproj.io/sync-options: Force=true`."
         )
-    return Invalid(what, status=error.status, where=wanted.key, hint=hint)
+    return type(error)(what, status=error.status, where=wanted.key, hint=hint)
