@@ -53,6 +53,7 @@ def _app_rules() -> list[Manifest]:
         # The finalizers are for clusters that check who may set an owner reference, as OpenShift does.
         _rule("argoproj.io", ["rollouts/finalizers", "rollouts/status"], ["patch", "update"]),
         _rule("flagger.app", ["canaries/finalizers", "canaries/status"], ["patch", "update"]),
+        _rule("route.openshift.io", ["routes/custom-host"], ["create", "update"]),  # A Route's host and TLS.
         _rule("", ["pods"], ["list", "watch", "patch"]),
         _rule("", ["events", "pods/eviction"], ["create"]),
     ]
@@ -64,6 +65,7 @@ def _cluster_rules() -> list[Manifest]:
         _rule("apiextensions.k8s.io", ["customresourcedefinitions"], _READ),
         _rule("argoproj.io", ["clusteranalysistemplates"], _WRITE),
         _rule("coordination.k8s.io", ["leases"], ["list", "watch"]),  # To see another rollout controller.
+        _rule("storage.k8s.io", ["storageclasses"], ["get"]),  # To see whether a claim waits for a pod.
     ]
 
 

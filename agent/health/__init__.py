@@ -1,1 +1,1 @@
-"""Whether a live object is doing its job. These are pure functions of the object."""
+"""Whether a live object is doing its job. These are pure functions of what is live."""

@@ -17,22 +17,28 @@ from cede.agent.health.verdicts import (
     worst,
 )
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
+from cede.config.names import ROLLOUT_KIND
+from cede.config.rollouts.pods import Lookup
 
 _HPA_FAILURES = ("FailedGet", "FailedUpdateScale", "FailedComputeMetricsReplicas", "InvalidSelector")
 
 
-def health_of(live: Manifest) -> Health | None:
-    """None for a kind that has nothing to say, such as a ConfigMap."""
+def health_of(live: Manifest, get: Lookup = lambda _: None) -> Health | None:
+    """None for a kind that has nothing to say, such as a ConfigMap. `get` may find a Rollout's workload."""
+    key = ObjectKey.of(live)
     if dig(live, "metadata", "deletionTimestamp"):
         return progressing("it is being deleted")
-    return _RULES.get(ObjectKey.of(live).group_kind, _by_conditions)(live)
+    if key.group.endswith(".istio.io"):  # istiod stamps a generation only when it has a message.
+        return None
+    if key.group_kind == ROLLOUT_KIND:
+        return workloads.rollout(live, get)
+    return _RULES.get(key.group_kind, _by_conditions)(live)
 
 
-def counted_health(live: Manifest) -> Health | None:
+def counted_health(live: Manifest, get: Lookup = lambda _: None) -> Health | None:
     """As `health_of`, for an object's part in its app's health and in the wait between waves."""
-    return (
-        None if annotations(live).get("argocd.argoproj.io/ignore-healthcheck") == "true" else health_of(live)
-    )
+    ignored = annotations(live).get("argocd.argoproj.io/ignore-healthcheck") == "true"
+    return None if ignored else health_of(live, get)
 
 
 def app_health(objects: Iterable[Manifest | None]) -> State:
@@ -121,7 +127,6 @@ _RULES: dict[tuple[str, str], Callable[[Manifest], Health | None]] = {
     ("apps", "Deployment"): workloads.deployment,
     ("apps", "ReplicaSet"): workloads.replica_set,
     ("apps", "StatefulSet"): workloads.stateful_set,
-    ("argoproj.io", "Rollout"): workloads.rollout,
     ("argoproj.io", "Workflow"): _workflow,
     ("autoscaling", "HorizontalPodAutoscaler"): _autoscaler,
     ("batch", "CronJob"): workloads.cron_job,

@@ -11,7 +11,8 @@ from cede.agent.health.verdicts import (
     progressing,
     words_of,
 )
-from cede.config.manifest import Manifest, annotations, dig
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig
+from cede.config.rollouts.pods import Lookup
 
 _UNSEEN = progressing("its controller has not seen the latest change")
 _ROLLOUT_PHASES = {"Healthy": State.HEALTHY, "Paused": State.SUSPENDED, "Degraded": State.DEGRADED}
@@ -126,8 +127,11 @@ def pod(live: Manifest) -> Health:
     return progressing(f"it is {phase.lower()}") if phase in ("Pending", "Running") else Health(State.UNKNOWN)
 
 
-def rollout(live: Manifest) -> Health:
-    if is_stale(live) or not dig(live, "status", "phase"):
+def rollout(live: Manifest, get: Lookup) -> Health:
+    if is_stale(live) or not dig(live, "status", "phase") or _lags_behind_workload(live, get):
+        return _UNSEEN
+    resumed = dig(live, "status", "controllerPause") and not dig(live, "status", "pauseConditions")
+    if resumed and live["status"]["phase"] == "Paused":  # A promote changes no generation.
         return _UNSEEN
     state = _ROLLOUT_PHASES.get(live["status"]["phase"], State.PROGRESSING)
     return Health(state, dig(live, "status", "message", default=""))
@@ -143,6 +147,21 @@ def canary(live: Manifest) -> Health:
         return HEALTHY
     message = dig(conditions_of(live), "Promoted", "message") or phase
     return Health(State.DEGRADED if phase == "Failed" else State.PROGRESSING, message)
+
+
+def _lags_behind_workload(rollout: Manifest, get: Lookup) -> bool:
+    """The annotation is the controller's own note, so the workload itself is the better witness."""
+    reference = dig(rollout, "spec", "workloadRef")
+    noted = annotations(rollout).get("rollout.argoproj.io/workload-generation")
+    seen = dig(rollout, "status", "workloadObservedGeneration")
+    if not reference or not (noted or seen):
+        return False
+    group, namespace = (
+        dig(reference, "apiVersion", default="").rpartition("/")[0],
+        ObjectKey.of(rollout).namespace,
+    )
+    workload = get(ObjectKey(group, dig(reference, "kind", default=""), namespace, dig(reference, "name")))
+    return str(dig(workload, "metadata", "generation") or noted or seen) != str(seen)
 
 
 def _wanted(live: Manifest) -> int:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from cede.agent.apps.desired import Wanted
 from cede.agent.apps.workspace import Prepared
-from cede.agent.health.rules import counted_health
-from cede.agent.health.verdicts import State
+from cede.agent.health.waits import obstacle_of
 from cede.agent.sync.patience import OutOfTime, Patience
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey, api_version
@@ -33,11 +32,10 @@ class Gates:
                     raise live
                 if live is None:
                     raise Unhealthy(key, "it was deleted before it was seen to be healthy")
-                health = counted_health(live)
-                if health and health.state in (State.DEGRADED, State.UNKNOWN):
-                    raise Unhealthy(key, f"it is {health.state}: {health.message}")
-                if health and health.state != State.HEALTHY:
-                    awaited = awaited or f"{key} ({health.message or health.state})"
+                if found := obstacle_of(live, self._target.cluster.get):
+                    if found.failed:
+                        raise Unhealthy(key, found.reason)
+                    awaited = awaited or f"{key} ({found.reason})"
                 else:
                     del pending[key]
             return awaited

@@ -10,7 +10,8 @@ from tests.beside.shop import by_gateway, by_host, by_subset, prefix_and_weights
 from tests.support.agent import Agent
 from tests.support.apps import edited, managers
 from tests.support.argo import INSTANCE_LABEL
-from tests.support.rollouts import with_image
+from tests.support.rollouts import rollout as a_rollout
+from tests.support.rollouts import service, with_image
 from tests.support.waiting import wait_for
 
 
@@ -184,3 +185,17 @@ def test_the_agent_heals_nothing_of_a_followed_canary_and_takes_the_fields_back_
             agent.until(lambda kind=kind, name=name: managers(app.get(kind, name)) == {"cede"})
     assert promises.percentages("VirtualService", "web") == [0, 20, 60, 100, 0]
     promises.check_handed_back()
+
+
+def test_waiting_outlasts_a_pause_that_promotes_by_itself(app):
+    timed = {"activeService": "web", "autoPromotionSeconds": 600}
+    for settings, exit_code in ((timed, 1), (timed | {"autoPromotionEnabled": False}, 0)):
+        app.deploy(a_rollout(blue_green=settings), service("web"), flags=["--rollouts", "follow"])
+        status = {
+            "phase": "Paused",
+            "observedGeneration": str(app.get("Rollout", "web")["metadata"]["generation"]),
+            "pauseConditions": [{"reason": "BlueGreenPause", "startTime": "2099-01-01T00:00:00Z"}],
+        }
+        app.cluster.patch(app.key("Rollout", "web"), {"status": status}, "argo", subresource="status")
+        outcome = app.run("sync", "--wait", "--timeout", "500ms", expect=exit_code)
+        assert ("timed out" in outcome.output) == bool(exit_code)

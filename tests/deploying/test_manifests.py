@@ -111,6 +111,12 @@ def test_the_pod_is_admitted_under_the_restricted_standard(install, cluster, nam
             client.impersonating(f"{accounts}:default").allows("get", pods)
 
 
+def test_the_agent_may_set_the_host_of_an_openshift_route():
+    rules = [rule for each in printed("-n", "a") for rule in each.get("rules", ())]
+    [rule] = (each for each in rules if "routes/custom-host" in each["resources"])
+    assert (rule["apiGroups"], rule["verbs"]) == (["route.openshift.io"], ["create", "update"])
+
+
 def test_a_confined_agent_gets_nothing_cluster_wide_and_crds_only_on_request():
     assert not [
         each for each in printed("-n", "a", "-n", "b") if each["kind"].startswith(("Cluster", "Custom"))
