@@ -18,3 +18,4 @@ class Settings:
     rollouts: RolloutMode = "auto"
     settle: float = 5.0  # Seconds for the mesh to take up a write before one that depends on it.
     concurrency: int = 8  # Requests in flight at once.
+    allow_local_analysis: bool = False  # For confined apps; the others always may.

@@ -13,20 +13,20 @@ Metrics that come from elsewhere than templates go through `advance_plan` in the
 import secrets
 import time
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
 from cede.agent.analysis.flights import Flights
-from cede.agent.analysis.jobs import Jobs
 from cede.agent.analysis.masking import presentable
-from cede.agent.analysis.providers import measure
+from cede.agent.analysis.providers.protocol import Task
+from cede.agent.analysis.providers.registry import PROVIDERS
 from cede.agent.analysis.state import FORMAT, Measurement, MetricState, Run
 from cede.agent.analysis.verdicts import ERROR_RETRY, add_measurement, conclude, due_at, end
 from cede.agent.clock import Clock
 from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Forbidden, Invalid
+from cede.agent.cluster.errors import Forbidden
 from cede.config.analysis.metrics import Metric
-from cede.config.analysis.providers import Job, provider_name, timeout_of
 from cede.config.analysis.templates import Hashes, Missing, Plan, check_analysis, plan_analysis
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey
@@ -42,9 +42,17 @@ class Analyses:
     """Keep one for the life of the process. Thread-safe."""
 
     def __init__(
-        self, cluster: Cluster, clock: Clock = time.time, on_result: Callable[[ObjectKey], None] | None = None
+        self,
+        cluster: Cluster,
+        clock: Clock = time.time,
+        on_result: Callable[[ObjectKey], None] | None = None,
+        permits_local: Callable[[ObjectKey], bool] = lambda _: True,
     ) -> None:
-        """`on_result` gets the Rollout's key, on another thread, when there is a result to collect."""
+        """`on_result` gets the Rollout's key, on another thread, when there is a result to collect.
+
+        `permits_local` is asked, on such a thread, before a request to a loopback or link-local address.
+        """
+        self.permits_local = permits_local
         self._cluster = cluster
         self._clock = clock
         self._on_result = on_result or (lambda _: None)
@@ -104,8 +112,8 @@ class Analyses:
         """End a run and delete its unfinished Jobs. It may be repeated. A verdict already reached stays."""
         _require_known_format(rollout, state)
         self._flights.forget(state.id)
-        if any(metric.provider == "job" for metric in state.metrics):
-            Jobs(self._cluster, rollout, run_name, state.id).stop()
+        for name in PROVIDERS.keys() & {metric.provider for metric in state.metrics}:
+            PROVIDERS[name].stop(self._cluster, rollout, state.id)
         return state if state.finished else end(state, "Successful", "stopped early, with no limit broken")
 
     def _begin(self) -> Run:
@@ -114,25 +122,13 @@ class Analyses:
     def _measurement(
         self, owner: Manifest, run_name: str, run_id: str, plan: Plan, metric: Metric, number: int
     ) -> Measurement | None:
-        provider, key = metric.provider, ObjectKey.of(owner)
-        if not isinstance(provider, Job):
-            return self._flights.result(
-                (run_id, metric.name),
-                number,
-                timeout_of(provider),
-                lambda: measure(metric, provider, plan.secrets, self._clock),
-                lambda: self._on_result(key),
-            )
-        jobs = Jobs(self._cluster, owner, run_name, run_id)
-        try:
-            outcome = jobs.outcome(jobs.key(metric.name, number), provider, plan.job_metadata)
-            if outcome and number >= metric.kept:
-                jobs.discard(jobs.key(metric.name, number - metric.kept))
-        except (Forbidden, Invalid) as error:
-            outcome = "Error", str(error)
-        return outcome and Measurement(
-            outcome[0], self._clock(), message=presentable(outcome[1], plan.secrets)
+        key = ObjectKey.of(owner)
+        local = partial(self.permits_local, key)
+        fly = partial(
+            self._flights.result, (run_id, metric.name), number, notify=lambda: self._on_result(key)
         )
+        task = Task(self._cluster, self._clock, owner, run_name, run_id, plan, metric, number, local, fly)
+        return PROVIDERS[metric.provider.name].poll(task)
 
     def _wake_in(self, plan: Plan, before: Run, after: Run) -> float:
         waits = []
@@ -144,7 +140,7 @@ class Analyses:
 
 
 def _state_of(metric: Metric, stored: MetricState | None) -> MetricState:
-    described = MetricState(metric.name, provider_name(metric.provider), dry_run=metric.dry_run)
+    described = MetricState(metric.name, metric.provider.name, dry_run=metric.dry_run)
     return replace(stored, provider=described.provider, dry_run=metric.dry_run) if stored else described
 
 

@@ -8,7 +8,6 @@ from cede.agent.analysis.state import Measurement, MetricState, Phase, Run
 from cede.config.analysis.condition_values import ConditionError, is_nan
 from cede.config.analysis.conditions import Evaluation
 from cede.config.analysis.metrics import NO_LIMIT, Metric
-from cede.config.analysis.providers import Web
 
 ERROR_RETRY = 10.0
 _WORST_FIRST: tuple[Phase, ...] = ("Failed", "Error", "Inconclusive")
@@ -16,8 +15,6 @@ _WORST_FIRST: tuple[Phase, ...] = ("Failed", "Error", "Inconclusive")
 
 def judge(metric: Metric, result: Any, now: float) -> tuple[Phase, str]:
     success, failure = metric.success_condition, metric.failure_condition
-    if not success and not failure and isinstance(metric.provider, Web):
-        return "Successful", ""  # A webhook: its status code was the answer.
     evaluation = Evaluation(result, now)
     try:
         if failure and evaluation.holds(failure):

@@ -29,7 +29,15 @@ class Target:
         self.verified: dict[ObjectKey, tuple[str, str]] = {}
         self.may_do_anything: bool | None = None  # Not asked yet.
         self.granted: dict[tuple[str, ...], float] = {}  # When RBAC last allowed whom what.
+        self.confined: dict[str, bool] = {}  # By app, as defined now: its record may be older.
         self._has_state_namespace = False
+
+    def permits_local(self, rollout: ObjectKey) -> bool:
+        """Whether its analyses and webhooks may call cede's own pod or node. A record has to say so."""
+        if self.settings.allow_local_analysis:
+            return True
+        apps = [each for each in self.records.summaries() if rollout in each.rollouts]
+        return bool(apps) and not any(each.confined or self.confined.get(each.app) for each in apps)
 
     def lease(self, app: str) -> Lease:
         """Not acquired yet. The state namespace is made if need be."""

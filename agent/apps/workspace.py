@@ -73,6 +73,8 @@ class Workspace:
             if context not in self._targets:
                 cluster = connect(self.settings.kubeconfig, context)
                 self._targets[context] = Target(cluster, self.settings, self._pool, self.clock)
+            if app is not None:
+                self._targets[context].confined[app.name] = app.confinement.restricts
             return self._targets[context]
 
     def prepare(

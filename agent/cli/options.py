@@ -95,6 +95,11 @@ settings_options = _gathered(
         type=click.IntRange(1, 64),
         default=Settings.concurrency,
     ),
+    _setting(
+        "--allow-local-analysis",
+        "Let confined apps' analyses and webhooks call loopback and link-local addresses.",
+        is_flag=True,
+    ),
 )
 
 _SOURCE_FLAGS = (

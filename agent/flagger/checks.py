@@ -44,6 +44,7 @@ class Checks:
 
     def __init__(self, cluster: Cluster, analyses: Analyses, clock: Clock) -> None:
         self._cluster, self._analyses, self._clock = cluster, analyses, clock
+        self.permits_local = analyses.permits_local
 
     def advance(
         self, rollout: Manifest, run_name: str, reference: Manifest, hashes: Hashes, state: Run | None

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import msgspec
 
-from cede.agent.analysis.providers import ADDRESS_SETTING
+from cede.agent.analysis.providers.prometheus import ADDRESS_SETTING
 from cede.agent.apps.desired import Desired, Wanted
 from cede.config.errors import ConfigError
 from cede.config.flagger.names import REPLICAS_ANNOTATION, CanaryNames

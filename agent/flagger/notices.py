@@ -2,15 +2,15 @@
 
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from cede.agent.analysis.providers import measure
+from cede.agent.analysis.providers.web import WebProvider
 from cede.agent.flagger.frontend import phase_of
 from cede.agent.rollout.events import Transition
 from cede.agent.rollout.frontend import Report
 from cede.config.analysis.metrics import Metric
-from cede.config.analysis.providers import Web
 from cede.config.errors import ConfigError
 from cede.config.flagger.checks import webhook
 from cede.config.flagger.schema import read_canary
@@ -22,7 +22,9 @@ _log = logging.getLogger(__name__)
 _sender = ThreadPoolExecutor(1, thread_name_prefix="notice")  # The process waits for it before it exits.
 
 
-def notify(canary: Manifest, transition: Transition, report: Report) -> None:
+def notify(
+    canary: Manifest, transition: Transition, report: Report, permits_local: Callable[[ObjectKey], bool]
+) -> None:
     with suppress(ConfigError):  # The status reports it.
         analysis, revision = read_canary(canary).analysis, report.state.target
         event = {
@@ -34,13 +36,14 @@ def notify(canary: Manifest, transition: Transition, report: Report) -> None:
         if (ending := _ENDINGS.get(transition.reason)) and report.revision > 1:
             calls += [webhook(canary, hook, revision, ending) for hook in analysis.hooks("post-rollout")]
         for call in calls:
-            _sender.submit(_send, ObjectKey.of(canary), call)
+            _sender.submit(_send, ObjectKey.of(canary), call, permits_local)
 
 
-def _send(canary: ObjectKey, call: Metric) -> None:
-    assert isinstance(call.provider, Web)
+def _send(canary: ObjectKey, call: Metric, permits_local: Callable[[ObjectKey], bool]) -> None:
     for _ in range(call.error_limit + 1):
-        answer = measure(call, call.provider, (), time.time)
+        answer = WebProvider().measure(call, (), time.time, lambda: permits_local(canary))
         if answer.phase == "Successful":
             return
+        if answer.phase == "Failed":
+            break
     _log.warning("%s: the webhook %s was not notified: %s", canary, call.name, answer.message)

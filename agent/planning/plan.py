@@ -65,6 +65,7 @@ class Plan:
             or (key in wanted and (entry.retired or entry.file not in ("", wanted[key].origin.file)))
             for key, entry in entries.items()
         )
+        unsettled |= self.record.summary.confined != self.prepared.app.confinement.restricts
         return bool(self.writes or self.deletions or self.hooks or bookkeeping or unsettled)
 
     def report(self) -> AppDiff:

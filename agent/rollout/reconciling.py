@@ -120,7 +120,7 @@ class Visit:
         for transition in events.transitions(before, message, report):
             events.record(self._cluster, self._owner, transition, now)
             if self._key.group_kind == CANARY_KIND:
-                notify(self._owner, transition, report)
+                notify(self._owner, transition, report, self._analyses.permits_local)
 
     def _patch(self, patch: Manifest) -> None:
         present, metadata = self._owner["metadata"], dict(patch.get("metadata", {}))

@@ -57,7 +57,7 @@ class Attendant:
         target = site.target
         cluster = target.cluster.guarded(self._check_lease)
         self._lender = Lender(cluster, target.records, target.clock)
-        analyses = Analyses(cluster, target.clock, on_result=self._changed)
+        analyses = Analyses(cluster, target.clock, self._changed, target.permits_local)
         self._driver = Driver(
             cluster, self._lender, clock=target.clock, settle=target.settings.settle, analyses=analyses
         )

@@ -64,6 +64,7 @@ class Summary(Stored, frozen=True):
     history: tuple[SyncEvent, ...] = ()  # Newest first.
     rollouts: tuple[ObjectKey, ...] = ()
     hooks: str = ""  # A digest of the hooks that last ran to the end. Empty while they are owed.
+    confined: bool = False  # By an AppProject. For whoever drives its rollouts without the Application.
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,7 @@ class Journal:
             if (entry := self._entries.get(key)) and entry.file != wanted.origin.file:
                 self._entries[key] = msgspec.structs.replace(entry, file=wanted.origin.file)
         source = describe_source(self._plan.prepared.app)
+        changes["confined"] = self._plan.prepared.app.confinement.restricts
         summary = msgspec.structs.replace(
             self._record.summary, source=source, rollouts=_rollouts(self._entries), **changes
         )

@@ -11,6 +11,7 @@ from cede.agent.apps.target import Target
 from cede.agent.cluster.client import Cluster
 from cede.agent.health.rules import health_of
 from cede.agent.health.verdicts import State
+from cede.agent.health.waits import Pause, pause_of
 from cede.agent.rollout.authority import who_drives
 from cede.agent.state.lease import Lease
 from cede.agent.sync.outcomes import Progress, RolloutResult
@@ -74,13 +75,15 @@ class Attendant:
 
     @cached_property
     def _driver(self) -> "Driver":
+        from cede.agent.analysis.runs import Analyses
         from cede.agent.lending.lender import Lender
         from cede.agent.rollout.driver import Driver
 
         target = self._target
         cluster = target.cluster.guarded(self.lease.check)
         lender = Lender(cluster, target.records, target.clock)
-        return Driver(cluster, lender, clock=target.clock, settle=target.settings.settle)
+        analyses = Analyses(cluster, target.clock, permits_local=target.permits_local)
+        return Driver(cluster, lender, clock=target.clock, settle=target.settings.settle, analyses=analyses)
 
     def _attend(self, key: ObjectKey, attended: _Attended) -> None:
         target, before = self._target, attended.result
@@ -103,7 +106,7 @@ class Attendant:
             self.follows |= not ours
             if not ours and self.lease.held and FINALIZER in dig(live, "metadata", "finalizers", default=[]):
                 self._driver.let_go(key)
-            attended.result, attended.done = _seen(key, live)
+            attended.result, attended.done = _seen(key, live, target.cluster)
         attended.pause = (
             _FIRST_PAUSE if attended.result != before else min(attended.pause * 1.3, _LONGEST_PAUSE)
         )
@@ -143,19 +146,10 @@ def _is_over(attended: _Attended, remaining: float) -> bool:
     return attended.done or bool(outcome and outcome.finished and (outcome.wake_in or 0) >= remaining)
 
 
-def _seen(key: ObjectKey, live: Manifest) -> tuple[RolloutResult, bool]:
-    health = health_of(live)
+def _seen(key: ObjectKey, live: Manifest, cluster: Cluster) -> tuple[RolloutResult, bool]:
+    health = health_of(live, cluster.get)
     assert health is not None
-    steps, index = (
-        dig(live, "spec", "strategy", "canary", "steps", default=[]),
-        dig(live, "status", "currentStepIndex", default=0),
-    )
-    timed = (
-        index < len(steps)
-        and dig(steps[index], "pause", "duration") is not None
-        and not dig(live, "spec", "paused")
-    )
-    done = health.state != State.PROGRESSING and not (health.state == State.SUSPENDED and timed)
+    done = health.state != State.PROGRESSING and pause_of(live) in (None, Pause.PERSON)
     phase = "Paused" if health.state == State.SUSPENDED else health.state.value
     return _result(key, phase, health.message, failed=health.state == State.DEGRADED), done
 

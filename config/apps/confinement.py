@@ -19,6 +19,10 @@ class Confinement:
     # For an app that a repository defines: the repositories that cede was given for its outermost parent.
     given_repos: tuple[str, ...] | None = None
 
+    @property
+    def restricts(self) -> bool:
+        return any(each.restricts_writes for each in self.projects)
+
     def joining(self, name: str) -> "Confinement":
         project = next((each for each in self.known if each.name == name), None)
         if project is None or project in self.projects:

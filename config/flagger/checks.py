@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from typing import ClassVar
 
 from cede.config.analysis.arguments import Missing, SecretKey, read_secret
 from cede.config.analysis.metrics import Metric
@@ -39,6 +40,15 @@ _BUILT_IN = {
     ),
 }
 _PLACEHOLDER = re.compile(r"\{\{-?\s*(.*?)\s*-?\}\}", re.DOTALL)
+
+
+class _Webhook(Web, frozen=True):
+    """Flagger's reading of a status: 203 and above say no, and only a server in trouble is asked again."""
+
+    good_statuses: ClassVar[range] = range(200, 203)
+
+    def retries(self, bad_status: int) -> bool:
+        return bad_status == 429 or (bad_status >= 500 and bad_status != 501)
 
 
 def check_canary_analysis(canary: Manifest, lookup: Lookup | None) -> None:
@@ -78,7 +88,7 @@ def plan_checks(canary: Manifest, kind: str, revision: str, phase: str, lookup: 
 def webhook(canary: Manifest, hook: WebhookBlock, revision: str, phase: str, **metadata: str) -> Metric:
     key = ObjectKey.of(canary)
     body = {"name": key.name, "namespace": key.namespace, "phase": phase, "checksum": revision}
-    web = Web(
+    web = _Webhook(
         hook.url,
         "POST",
         json_body=body | {"metadata": hook.metadata | metadata},

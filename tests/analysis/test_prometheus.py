@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from cede.agent.analysis.providers import ADDRESS_SETTING, measure
+from cede.agent.analysis.providers.prometheus import ADDRESS_SETTING, PrometheusProvider
 from cede.config.analysis.metrics import read_metric
 from cede.config.files.place import Place
 from cede.config.manifest import Origin
@@ -24,7 +24,7 @@ def written(query, conditions, **settings):
 
 def once(query, conditions, **settings):
     metric = read_metric(written(query, conditions, **settings), Place(Origin("test")))
-    return measure(metric, metric.provider, (), time.time)
+    return PrometheusProvider().measure(metric, (), time.time, lambda: True)
 
 
 QUERIES = {
@@ -58,6 +58,15 @@ def test_the_address_may_come_from_the_environment(prometheus, monkeypatch):
     assert ADDRESS_SETTING in once("1", {}).message
     monkeypatch.setenv(ADDRESS_SETTING, prometheus.url + "/")
     assert once("1", {}).phase == "Successful"
+
+
+@pytest.mark.parametrize("refusal", [403, 405, 501])
+def test_an_address_keeps_its_prefix_and_its_parameters(server, refusal):
+    found = {"status": "success", "data": {"resultType": "scalar", "result": [0, "1"]}}
+    server.answer = lambda request: (refusal, "") if request.method == "POST" else (200, found)
+    assert once("up", {}, address=f"{server.url}/prom/?namespace=shop#graph").phase == "Successful"
+    path = "/prom/api/v1/query?namespace=shop"
+    assert [each.path for each in server.seen] == [path, f"{path}&query=up&timeout=30"]
 
 
 def test_a_release_that_turns_bad_fails_its_run(prometheus, driver, clock):

@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from cede.agent.analysis.providers import measure
+from cede.agent.analysis.providers.web import WebProvider
 from cede.agent.sandbox.processes import free_port
 from cede.config.analysis.metrics import read_metric
 from cede.config.files.place import Place
@@ -14,9 +14,9 @@ from cede.config.manifest import Origin
 from tests.analysis.specs import web
 
 
-def once(url, condition="", **settings):
+def once(url, condition="", permits_local=lambda: True, **settings):
     metric = read_metric(web(url, settings=settings, successCondition=condition), Place(Origin("test")))
-    return measure(metric, metric.provider, (), time.time)
+    return WebProvider().measure(metric, (), time.time, permits_local)
 
 
 DOCUMENT = {"a": {"b-c": 1, "x.y/z": 2}, "rows": [{"n": "p", "v": 3}, {"n": "q", "v": 4}]}
@@ -29,6 +29,18 @@ DOCUMENT = {"a": {"b-c": 1, "x.y/z": 2}, "rows": [{"n": "p", "v": 3}, {"n": "q",
         (DOCUMENT, r"{.a.x\.y/z}", "2"),
         (DOCUMENT, "{.rows[*].v}", "3"),
         (DOCUMENT, '{$.rows[?(@.n=="q")].v}', "4"),
+        ({"data": {"5xx": 7}}, "{$.data.5xx}", "7"),
+        ({"data": {"app/name": 7}}, "{$.data.app/name}", "7"),
+        ({"p99:ms": {"größe%": 7}}, "{ @.p99:ms.größe% }", "7"),
+        ({"a b": {"true": 7}}, r"{.a\ b.true}", "7"),
+        ({"a": [{"5xx": 7}]}, "{..5xx}", "7"),
+        ({"a": {"b": 7}, "a.b": 8}, "{$['a.b']}", "7"),
+        (DOCUMENT, r"{.a['x\.y/z']}", "2"),
+        (DOCUMENT, "{.a['x.y/z']}", "2"),
+        (DOCUMENT, "{.a.*}", "1"),
+        (DOCUMENT, "{.rows[-1:].v}", "4"),
+        (DOCUMENT, "{.rows[?(.v>3.5)].n}", "q"),
+        ([{"a/b": "x.y)]", "5xx": 7}], "{[?(@.a/b=='x.y)]')].5xx}", "7"),
         ("all is well", "", "all is well"),
         ('"[quoted"', "", "[quoted"),
         ("0.5", "{$}", "0.5"),
@@ -115,3 +127,29 @@ def test_certificates_are_verified_unless_insecure(sandbox):
     url, login = f"{sandbox.server}/version", [{"key": "Authorization", "value": f"Bearer {sandbox.token}"}]
     assert "TLS failed" in once(url, headers=login).message
     assert once(url, "result.major == '1'", headers=login, insecure=True).phase == "Successful"
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "127.1", "2130706433"])
+def test_a_confined_app_gets_no_request_to_loopback_however_it_is_spelled(server, host):
+    url = f"http://{host}:{server.server_port}"
+    login = {"oauth2": {"tokenUrl": url, "clientId": "me", "clientSecret": "hunter2"}}
+    for settings in ({}, {"authentication": login}):
+        assert "--allow-local-analysis" in once(url, permits_local=lambda: False, **settings).message
+    assert server.seen == []
+    assert once(url).phase == "Successful"
+    assert server.seen[0].headers["Host"] == f"{host}:{server.server_port}"
+
+
+def test_each_redirect_is_judged_again(server):
+    server.answer, verdicts = lambda _: (307, "", ("Location", "/next")), iter([True, False])
+    assert "loopback" in once(server.url, permits_local=lambda: next(verdicts)).message
+    assert [each.path for each in server.seen] == ["/"]
+
+
+def test_a_proxy_is_not_asked_for_what_is_refused(server, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.setenv("no_proxy", "example.test")
+    url = f"http://127.1:{server.server_port}/"
+    assert "loopback" in once(url, permits_local=lambda: False).message
+    assert once(url).phase == "Successful"
+    assert [each.path for each in server.seen] == [url]

@@ -1,0 +1,1 @@
+"""Where measurements come from: a file for each provider, behind one protocol."""

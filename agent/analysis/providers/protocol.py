@@ -1,0 +1,37 @@
+"""What a run asks of a metric provider."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from cede.agent.analysis.state import Measurement
+from cede.agent.clock import Clock
+from cede.agent.cluster.client import Cluster
+from cede.config.analysis.metrics import Metric
+from cede.config.analysis.templates import Plan
+from cede.config.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Task:
+    """One measurement of one metric."""
+
+    cluster: Cluster
+    clock: Clock
+    owner: Manifest  # The Rollout or Canary.
+    run_name: str
+    run_id: str
+    plan: Plan
+    metric: Metric
+    number: int
+    permits_local: Callable[[], bool]
+    # Starts work that blocks, with a timeout. Asked again, it gives that work's result once there is one.
+    in_background: Callable[[float, Callable[[], Measurement]], Measurement | None]
+
+
+class Provider(Protocol):
+    def poll(self, task: Task) -> Measurement | None:
+        """Start the measurement if need be, and do not wait for it. None while it is in progress."""
+
+    def stop(self, cluster: Cluster, owner: Manifest, run_id: str) -> None:
+        """Remove what the run has left in the cluster. It may be repeated."""
