@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from cede.config.manifest import Manifest
 from cede.config.names import CONTROLLER_MANAGER
-from cede.config.secrets import is_secret
+from cede.config.secrets import meant_as_secret
 from cede.diffing import trees
 from cede.diffing.fieldsets import Locator
 from cede.diffing.holders import Holders, names
@@ -138,7 +138,7 @@ def change_at(
 ) -> Change:
     """The change at `path` of the keyed base, live and desired versions, with Secrets masked."""
     values = [trees.plain(trees.get(tree, path)) for tree in keyed]
-    if any(map(is_secret, manifests)):
+    if any(map(meant_as_secret, manifests)):
         values = [masked_value(value, path, manifests) for value in values]
     base, live, desired = (UNSET if value is ABSENT else value for value in values)
     return Change(path=trees.show(path), cause=cause, by=by, base=base, live=live, desired=desired)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from cede.config.manifest import Manifest, annotations
-from cede.config.secrets import MASK, is_secret, scrub
+from cede.config.manifest import Manifest, annotations, dig
+from cede.config.secrets import MASK, PUBLIC_FIELDS, meant_as_secret, scrub, secret_values, spellings
 from cede.diffing.trees import ABSENT
 
 _LONGEST_PLAIN_NOTE = 80
@@ -11,11 +11,18 @@ _LONGEST_PLAIN_NOTE = 80
 
 def storable(manifest: Manifest) -> Manifest:
     """A Secret with its keys alone. Even a hash would let a weak value be guessed."""
-    if not is_secret(manifest) or "data" not in manifest:
+    if not meant_as_secret(manifest):
         return manifest
-    notes = {name: scrub(str(text), manifest) for name, text in annotations(manifest).items()}
-    metadata = {**manifest["metadata"], **({"annotations": notes} if notes else {})}
-    return {**manifest, "metadata": metadata, "data": dict.fromkeys(manifest["data"], "")}
+    notes = annotations(manifest)
+    # Inside words too, unlike `scrub`: stored digests were made that way.
+    for value in spellings(secret_values(manifest)) if notes else ():
+        notes = {name: str(text).replace(value, MASK) for name, text in notes.items()}
+    emptied = {
+        name: dict.fromkeys(section, "") if isinstance(section, dict) else section and ""
+        for name, section in manifest.items()
+        if name not in PUBLIC_FIELDS
+    }
+    return manifest | emptied | ({"metadata": manifest["metadata"] | {"annotations": notes}} if notes else {})
 
 
 def holds_unrecorded(live: Manifest, secret: Manifest) -> bool:
@@ -30,9 +37,7 @@ def masked_value(value: Any, path: tuple[Any, ...], secrets: tuple[Manifest | No
         return value
     if isinstance(value, dict):
         return {key: masked_value(child, (*path, key), secrets) for key, child in value.items()}
-    if path in (("apiVersion",), ("kind",), ("type",), ("immutable",)):
-        return value
-    if path[:1] != ("metadata",):
+    if not path or path[0] not in PUBLIC_FIELDS:
         return MASK
     if path[1:2] != ("annotations",) or not isinstance(value, str):
         return value
@@ -42,11 +47,11 @@ def masked_value(value: Any, path: tuple[Any, ...], secrets: tuple[Manifest | No
 
 def masked_pair(before: Manifest | None, after: Manifest | None) -> tuple[Manifest | None, Manifest | None]:
     """Two versions of an object, fit to print. A Secret's changed values still differ."""
-    if not (is_secret(before) or is_secret(after)):
+    if not (meant_as_secret(before) or meant_as_secret(after)):
         return before, after
     old, new = (version and masked_value(version, (), (before, after)) for version in (before, after))
-    if before and after and old and new:
-        for key, value in before.get("data", {}).items():
-            if after.get("data", {}).get(key, value) != value:
+    if old and new and isinstance(data := dig(before, "data"), dict):
+        for key, value in data.items():
+            if dig(after, "data", key, default=value) != value:
                 old["data"][key], new["data"][key] = f"{MASK} (before)", f"{MASK} (after)"
     return old, new

@@ -1,13 +1,11 @@
 """Cuts a tool's error down to its useful line. Helm and Kustomize quote freely from what they read."""
 
-import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from cede.agent.sources.urls import display_url
-from cede.config.secrets import MASK
+from cede.config.secrets import MASK, mask
 
 _MAX_LENGTH = 400
 _MIN_SECRET = 4  # Masking shorter values would blank line numbers and hide nothing.
@@ -20,18 +18,25 @@ _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*(?:"|$)')
 _NAME = re.compile(r'"[\w./@-]*"')
 _REPEATS = re.compile(r"accumulating resources: (accumulation err=')?|error converting YAML to JSON: ")
 _SECRET_KIND = re.compile(r"""kind["']?\s*:\s*["']?Secret\b""")
-_PAYLOAD = re.compile(
-    r"""^([ -]*).*?\b(?:stringData|data|literals)["']?\s*:(.*(?:\n(?:\1[ -].*)?$)*)""", re.M
+_BELOW_KEY = r"""^([ -]*+).*?(?:{})["']?\s*[:=](.*(?:\n(?:\1[ -].*)?$)*)"""
+_PAYLOAD = re.compile(_BELOW_KEY.format(r"\b(?:stringData|data|literals)"), re.M)
+_SECRET_SETTING = re.compile(
+    _BELOW_KEY.format(r"(?:pass|pw|secret|token|key|credential)\w{0,20}"), re.M | re.I
 )
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,11}|.{1,3}")
+# Where Helm puts a value in its messages.
+_SET_APART = r"""(?<=["'=]){0}(?![\w/.-])|(?:(?<=: )|(?<=over ))(?<!directory: ){0}$"""
 
 
-def useful_line(complaint: str, renames: Mapping[str, str], secrets: Iterable[str]) -> str:
-    """`renames` gives temporary paths the names that the user knows."""
+def useful_line(
+    complaint: str, renames: Mapping[str, str], secrets: Iterable[str], values: Iterable[str] = ()
+) -> str:
+    """`renames` gives temporary paths the names that the user knows. `values` may or may not be secret."""
     for path in sorted(renames, key=len, reverse=True):
         complaint = complaint.replace(path, renames[path])
     lines = [line.strip() for line in complaint.splitlines() if line.strip() and not _NOISE.match(line)]
     start = next((number for number, line in enumerate(lines) if line.startswith("Error:")), 0)
-    text = _mask(" ".join(_continued(lines[start:])), secrets).removeprefix("Error: ")
+    text = _mask(" ".join(_continued(lines[start:])), secrets, values).removeprefix("Error: ")
     text = _QUOTED.sub(lambda found: found[0] if _is_name(found[0]) else f'"{MASK}"', display_url(text))
     if dump := _DUMP.search(text):
         text = f"{text[: dump.start()].rstrip()} ..."
@@ -53,20 +58,24 @@ def _continued(lines: list[str]) -> Iterator[str]:
             return
 
 
-def _mask(text: str, secrets: Iterable[str]) -> str:
-    spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
-    for secret in sorted(spellings, key=len, reverse=True):
-        if len(secret) >= _MIN_SECRET and secret in text:
-            # A chart's name is often one of its values too: leave it where it is part of a path.
-            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9]|/templates/)", MASK, text)
-    return text
+def _mask(text: str, secrets: Iterable[str], values: Iterable[str]) -> str:
+    hidden = set(secrets)
+    for value in set(values):
+        if not _PLAIN_WORD.fullmatch(value):
+            hidden.add(value)
+        elif value and value in text:  # Elsewhere it is the tool's own word.
+            text = re.sub(_SET_APART.format(re.escape(value)), MASK, text)
+    # A chart's name is often one of its values too: leave it where it is part of a path.
+    charts = set(re.findall(r"([\w.-]+)/templates/", text))
+    hidden = {value for value in hidden if len(value) >= _MIN_SECRET}
+    pieces = re.split(r"([\w.-]+/templates/)", text) if charts & hidden else [text]
+    return "".join(piece if at % 2 else mask(piece, hidden) for at, piece in enumerate(pieces))
 
 
-def _spellings(secret: str) -> Iterator[str]:
-    yield from (line.strip() for line in secret.splitlines())
-    yield base64.b64encode(secret.encode(errors="replace")).decode()
-    with suppress(ValueError):
-        yield base64.b64decode(secret, validate=True).decode()
+def secrets_in(text: str) -> Iterator[str]:
+    """The values at or below keys such as `password`."""
+    for _, payload in _SECRET_SETTING.findall(text):
+        yield from values_in(payload)
 
 
 def values_in(text: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from cede.agent.sources.charts import register_repositories, unreached_repository
 from cede.agent.sources.checkout import Checkout, temporary_checkout
-from cede.agent.sources.complaints import secret_values_below, useful_line, values_in
+from cede.agent.sources.complaints import secret_values_below, secrets_in, useful_line, values_in
 from cede.agent.sources.helm_values import Values
 from cede.agent.sources.job import Job, read_generated
 from cede.agent.sources.kustomizations import values_at
@@ -40,9 +40,12 @@ def render_helm(job: Job) -> Parsed:
 
         def output(outcome: Outcome) -> bytes:
             def explain(complaint: str) -> str:
-                secrets = [*passwords, *values.secrets(), *_chart_secrets(job, checkout)]
+                defaults = job.snapshot.read_path("values.yaml", job.folder.path) or b""
+                given = "\n".join([defaults.decode(errors="replace"), *values.texts()])
+                secrets = [*passwords, *secrets_in(given), *secret_values_below(checkout.root)]
                 renames = {**values.names, f"{checkout.root}/": "", str(checkout.root): "."}
-                return useful_line(unreached_repository(outcome.output) or complaint, renames, secrets)
+                complaint = unreached_repository(outcome.output) or complaint
+                return useful_line(complaint, renames, secrets, values_in(given))
 
             return helm.output(outcome, explain)
 
@@ -93,12 +96,6 @@ def _add_chart(checkout: Checkout, chart: Found, seen: set[str]) -> Iterator[str
                     checkout.add(local)
                     if local.path not in seen:
                         yield from _add_chart(checkout, local, seen)
-
-
-def _chart_secrets(job: Job, checkout: Checkout) -> Iterator[str]:
-    defaults = job.snapshot.read_path("values.yaml", job.folder.path) or b""
-    yield from values_in(defaults.decode(errors="replace"))
-    yield from secret_values_below(checkout.root)
 
 
 def _by_template(output: bytes, job: Job) -> Parsed:

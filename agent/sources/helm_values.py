@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from urllib.parse import quote
 
 from cede.agent.sources.checkout import Checkout
-from cede.agent.sources.complaints import values_in
 from cede.agent.sources.job import Job
 from cede.agent.sources.snapshot import Found, Snapshot
 from cede.agent.sources.urls import display_url
@@ -32,11 +31,10 @@ class Values:
         self._checkout = checkout
         self.arguments = [*self._files(), *self._inline(), *self._parameters(), *self._file_parameters()]
 
-    def secrets(self) -> Iterator[str]:
-        """Any value may end up in a Secret, so none may be quoted in an error."""
-        for text in self._texts:
-            yield from values_in(text.decode(errors="replace"))
-        yield from (self._job.substitute(parameter.value) for parameter in self._options.parameters)
+    def texts(self) -> Iterator[str]:
+        """All the values, more or less as YAML."""
+        yield from (text.decode(errors="replace") for text in self._texts)
+        yield from (f"{each.name}: {self._job.substitute(each.value)}" for each in self._options.parameters)
 
     def _files(self) -> Iterator[str]:
         entries = [(self._is_glob(text), self._expand(text)) for text in self._options.value_files]

@@ -1,6 +1,7 @@
 """Keeps a folder's parsed files on disk or in memory, so that the next render parses only what changed."""
 
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from cede.config.files import reading
 from cede.config.manifest import same_manifest
 
 _FORMAT = 1
-_SECRET = b'"kind":"Secret"'
+_SECRET = re.compile(rb'"kind":"[Ss]ecret"|"stringData":')
 _INDEX = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
@@ -42,7 +43,7 @@ class ParsedFolder:
 
     def put(self, path: str, blob: str, file: ParsedFile) -> ParsedFile:
         encoded = msgspec.json.encode(file)
-        if _SECRET not in encoded:  # At any depth: operators' objects embed Secrets too.
+        if not _SECRET.search(encoded):  # At any depth: operators' objects embed Secrets too.
             self._used[f"{blob} {path!a}"] = msgspec.Raw(encoded)
         return file
 

@@ -13,8 +13,11 @@ GIT_SCHEMES = ("https", "http", "ssh", "git", "file")
 _URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*)://(?:(?P<login>[^/]*)@)?(?P<host>[^/]*)(?P<path>.*)")
 _SCP = re.compile(r"(?P<host>(?:[^/:@]+@)?(?:\[[^/\]]+\]|[^/:]+)):(?P<path>.*)")
 _HOST = re.compile(r"(\[[0-9A-Fa-f:.]+\]|\w[\w.-]*)(:\d*)?")
-# The second form is a password that holds an unescaped slash.
-_LOGIN = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*://)(?P<login>[^/\s:]*:(?!\d*/)\S*|[^/\s]*)@")
+# A password may hold an unescaped slash, and so may a token. Then only the `@` further on gives it away.
+_LOGIN = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*://)(?P<login>[^/\s:]*:\S*|[^/\s.]+/\S*|[^/\s]*)@")
+# Where the text is the URL alone, it may also hold a space, or lack its scheme.
+_LEADING_LOGIN = re.compile(r"\A(?:(\w+://)[^/\s:]*:(?!\d+(?:/\S*)?:?\s).*|[^/\s:]+:(?!//)\S*)@")
+_LOGIN_AS_HOST = re.compile(r"\w+://([^/]*@)?[^/.:\[]+:\d*/.*@")
 _QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*")
 
 
@@ -25,7 +28,7 @@ def display_url(text: str) -> str:
         harmless = found["scheme"] == "ssh://" and ":" not in found["login"]
         return found[0] if harmless else found["scheme"]
 
-    return _QUERY.sub(r"\1", _LOGIN.sub(without_login, text))
+    return _QUERY.sub(r"\1", _LOGIN.sub(without_login, _LEADING_LOGIN.sub(r"\1", text)))
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Remote:
             raise UnsupportedError(f"{scheme}:// repositories are not supported", where=where)
         if scheme == "file":
             return cls(str(Path(unquote(path)).resolve()), "file")
-        if not _HOST.fullmatch(host):
+        if not _HOST.fullmatch(host) or _LOGIN_AS_HOST.match(found[0]):
             raise SourceError(
                 "the URL has no valid host and port",
                 where=where,

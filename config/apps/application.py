@@ -183,6 +183,8 @@ def _check_destination(destination: Destination, place: Place) -> None:
         raise place.error("`server` and `name` are both set", "Keep one.")
     if not (destination.server or destination.name):
         raise place.error("needs `server` or `name`", f"For cede's own cluster: `name: {IN_CLUSTER_NAME}`.")
+    if "@" in destination.server:
+        raise place.at("server").error("may not hold a login", "Put credentials in the kubeconfig.")
     check_namespace(destination.namespace, place.at("namespace"))
 
 

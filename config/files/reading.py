@@ -15,6 +15,7 @@ from cede.config.files.text import Trees, decode_text
 from cede.config.files.yaml_trees import parse_yaml
 from cede.config.files.yaml_writing import dump_yaml
 from cede.config.manifest import Document, Manifest, Origin, dig
+from cede.config.secrets import meant_as_secret
 
 __all__ = ["SKIP_MARKER", "Parsed", "dump_yaml", "is_blank", "line_of", "read_manifests", "read_yaml"]
 
@@ -26,6 +27,7 @@ _SIGN_AT_MARGIN = re.compile(rf"""^["']?{_SIGNS}""", re.MULTILINE | re.IGNORECAS
 _BLANK = re.compile(r"(?:[\s\0\ufeff]++|---|null|~)*+")
 _API_VERSION = re.compile(r"([A-Za-z0-9][-A-Za-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9]*")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
+_SECRET_KEY = re.compile(r"[-._A-Za-z0-9]+")
 _NOT_IN_A_NAME = re.compile(r"[/%\x00-\x1f\x7f]|^\.\.?\Z")  # Names become segments of a URL.
 _NOT_A_MANIFEST = f"If this file is not for the cluster, exclude it or add the comment `# {SKIP_MARKER}`."
 
@@ -126,6 +128,8 @@ def _objects(tree: Any, place: Place) -> Iterator[Document]:
     if not _is_list(tree):
         _check_type(tree, place)
         _check_metadata(tree, place)
+        if meant_as_secret(tree):
+            _check_secret(tree, place)
         yield Document(tree, place.document)
         return
     item_kind = str(tree["kind"]).removesuffix("List")
@@ -166,3 +170,17 @@ def _check_metadata(manifest: Manifest, document: Place) -> None:
             metadata.pop(key, None)
         else:
             metadata[key] = place.at(key).text_map(metadata[key])
+
+
+def _check_secret(manifest: Manifest, document: Place) -> None:
+    """Keys are shown everywhere, and a slip such as `{key:value}` makes a value part of one."""
+    keys = [(document.at(name), name, None) for name in manifest]
+    for name, section in manifest.items():
+        if name.lower().endswith("data") and name != "metadata" and isinstance(section, dict):
+            keys += [(document.at(name, key), key, value) for key, value in section.items()]
+    for place, key, value in keys:
+        if not _SECRET_KEY.fullmatch(key):
+            what = "a Secret's key may hold only letters, digits, `-`, `_` and `.`"
+            raise ConfigError(what, where=place.origin, hint="Is the space after a colon missing?")
+        if isinstance(value, dict):
+            raise place.error("expected text, found a map", "Put the value in quotes.")

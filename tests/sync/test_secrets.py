@@ -76,3 +76,27 @@ def test_an_invalid_secret_is_reported_without_its_values(app, state_namespace, 
     )
     assert "secret-login.yaml" in app.run("diff", expect=2).output
     assert_clean(everything_said(app) + recorded(app, state_namespace))
+
+
+SLIPS = {
+    "no space after the colon": ("v1", "Secret", f"stringData: {{p:{MARKER}}}"),
+    "as in a .env": ("v1", "Secret", f"data: {{p={MARKER}}}"),
+    "in a misspelt section": ("v1", "Secret", f"stringdata: {{p:{MARKER}}}"),
+    "a value in braces": ("v1", "Secret", f"Data: {{p: {{{MARKER}}}}}"),
+    "the core group by name": ("core/v1", "Secret", f"stringData: {{p: {MARKER}}}"),
+    "another version": ("V1", "Secret", f"data: {{p: {MARKER}}}"),
+    "a misspelt kind": ("v1", "secert", f"data: {{p: {MARKER}}}"),
+    "the wrong kind": ("v1", "ConfigMap", f"stringData: {{p: {MARKER}}}"),
+}
+
+
+def test_a_slip_of_the_pen_does_not_unmask_a_secret(app):
+    first, leaks = app.commit(secret(password=OLDER)), []
+    for slip, (version, kind, body) in SLIPS.items():
+        text = f"apiVersion: {version}\nkind: {kind}\nmetadata: {{name: login}}\n{body}\n"
+        app.repo.commit({app.file_of(secret()): text})
+        runs = [app.run("diff", "-o", "json", *flags) for flags in ([], ["--against", first])]
+        said = "".join(run.output for run in [*runs, app.sync(expect=None)])
+        assert "secret-login.yaml" in said
+        leaks += [slip] if MARKER in said else []
+    assert leaks == []
