@@ -64,7 +64,11 @@ def _divide(left: Any, right: Any) -> float:
 
 
 def _within(item: Any, collection: Any) -> bool:
-    return any(_equal(item, each) for each in expect(collection, dict, list))
+    return collection is not None and any(_equal(item, each) for each in expect(collection, dict, list))
+
+
+def _on_texts(test: Callable[[str, str], Any]) -> Callable[[Any, Any], bool]:
+    return lambda a, b: a is not None and b is not None and bool(test(_text(a), _text(b)))
 
 
 RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -75,10 +79,10 @@ RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": _alike(operator.gt),
     ">=": _alike(operator.ge),
     "in": _within,
-    "contains": lambda a, b: _text(b) in _text(a),
-    "startsWith": lambda a, b: _text(a).startswith(_text(b)),
-    "endsWith": lambda a, b: _text(a).endswith(_text(b)),
-    "matches": lambda a, b: bool(re.search(_text(b), _text(a))),
+    "contains": _on_texts(operator.contains),
+    "startsWith": _on_texts(str.startswith),
+    "endsWith": _on_texts(str.endswith),
+    "matches": _on_texts(lambda text, pattern: re.search(pattern, text)),
 }
 ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": _alike(operator.add),
@@ -153,6 +157,11 @@ FUNCTIONS: dict[str, tuple[int, int, Callable[..., Any]]] = {
     "lower": (1, 1, lambda text: _text(text).lower()),
     "upper": (1, 1, lambda text: _text(text).upper()),
     "trim": (1, 1, lambda text: _text(text).strip()),
+    "hasPrefix": (2, 2, lambda text, start: _text(text).startswith(_text(start))),
+    "hasSuffix": (2, 2, lambda text, end: _text(text).endswith(_text(end))),
+    "split": (2, 2, lambda text, sign: _text(text).split(_text(sign))),
+    "keys": (1, 1, lambda value: list(expect(value, dict))),
+    "values": (1, 1, lambda value: list(expect(value, dict).values())),
     "duration": (1, 1, _duration),
     "date": (1, 1, _date),
 }

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 Node: TypeAlias = "lark.Tree[Any]"
 
 _LONGEST = 4096
+_WIDEST_RANGE = 10_000
+_ORDERINGS = ("<", "<=", ">", ">=")
+_CUT = object()  # What `?.` makes of nil: nil, which the fields after it pass on.
 _CONSTANTS = {"true": True, "false": False, "nil": None}
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _ARITY = {name: range(least, most + 1) for name, (least, most, _) in FUNCTIONS.items()}
@@ -105,6 +108,10 @@ class Evaluation:
             raise ConditionError("a value is not a valid number, date or pattern") from None
 
     def _of(self, node: Node) -> Any:
+        value = self._link(node)
+        return None if value is _CUT else value
+
+    def _link(self, node: Node) -> Any:
         return getattr(self, f"_{node.data}")(*node.children)
 
     def _truth(self, node: Node) -> bool:
@@ -132,6 +139,8 @@ class Evaluation:
 
     def _binary(self, left: Node, sign: Node, right: Node) -> Any:
         *negated, name = map(str, sign.children)
+        if name in _ORDERINGS and left.data == "binary" and left.children[1].children[-1] in _ORDERINGS:
+            return self._of(left) and self._binary(left.children[2], sign, right)  # As in 1 < x < 5.
         a, b = self._of(left), self._of(right)
         if name in ARITHMETIC:
             return ARITHMETIC[name](a, b)
@@ -139,12 +148,21 @@ class Evaluation:
         self._asked_empty |= is_empty(a) and is_empty(b)
         return RELATIONS[name](a, b) != bool(negated)
 
-    def _field(self, owner: Node, name: str) -> Any:
-        return element_at(self._of(owner), str(name))
+    def _span(self, *ends: Node) -> list[int]:
+        first, last = (expect(self._of(end), int) for end in ends)
+        if last - first >= _WIDEST_RANGE:
+            raise ConditionError(f"a range may hold {_WIDEST_RANGE} numbers at most; compare with its ends")
+        return list(range(first, last + 1))
 
-    def _optional_field(self, owner: Node, name: str) -> Any:
+    def _field(self, owner: Node, name: str) -> Any:
+        value = self._link(owner)
+        return _CUT if value is _CUT else element_at(value, str(name))
+
+    def _optional(self, owner: Node, key: "Node | str") -> Any:
         value = self._of(owner)
-        return None if value is None else element_at(value, str(name))
+        return (
+            _CUT if value is None else element_at(value, str(key) if isinstance(key, str) else self._of(key))
+        )
 
     def _index(self, owner: Node, key: Node) -> Any:
         return element_at(self._of(owner), self._of(key))
@@ -154,6 +172,8 @@ class Evaluation:
         return expect(self._of(owner), str, list)[start:stop]
 
     def _number(self, text: str) -> float:
+        if text[:2].lower() == "0x":
+            return int(text, 16)
         return int(text) if text.replace("_", "").isdigit() else float(text)
 
     def _string(self, text: str) -> str:
@@ -181,7 +201,7 @@ class Evaluation:
         # What `filter` leaves empty is an answer. What arrived empty is the lack of one.
         if is_empty(first) and arguments[0].data != "call":
             self._asked_empty |= name in ("len", "isNil", "default")
-            self._met_empty |= name in QUANTIFIERS or name == "sum"
+            self._met_empty |= name in QUANTIFIERS or name in ("sum", "keys", "values")
         self._asked_nan |= name == "isNaN" and is_nan(first)
         self._met_nan |= name == "isInf" and is_nan(first)
         if name in QUANTIFIERS:
