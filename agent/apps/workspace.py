@@ -16,7 +16,7 @@ from cede.agent.apps.target import Target
 from cede.agent.clock import Clock
 from cede.agent.cluster.client import Cluster, connect
 from cede.agent.cluster.transport import Request
-from cede.agent.rollout.authority import who_drives
+from cede.agent.rollout.authority import argo_watching, who_drives
 from cede.agent.sources.parsed import RememberedFolder
 from cede.agent.sources.renderer import Capabilities, Renderer, Rendering
 from cede.config.apps.application import Application
@@ -112,7 +112,12 @@ class Workspace:
             from cede.agent.flagger.expanding import expand_canaries
 
             mode = self.settings.rollouts
-            expand_canaries(desired, cluster.get, lambda x: who_drives(cluster, x, mode, self.clock).drives)
+            expand_canaries(
+                desired,
+                cluster.get,
+                lambda x: who_drives(cluster, x, mode, self.clock).drives,
+                lambda namespace: argo_watching(cluster, namespace, self.clock()),
+            )
         confine(app, cluster, desired)
         return Prepared(app, target, rendering, desired)
 

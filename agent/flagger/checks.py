@@ -20,7 +20,7 @@ from cede.config.durations import parse_duration
 from cede.config.errors import ConfigError
 from cede.config.flagger.checks import GATES, plan_checks
 from cede.config.flagger.schema import read_canary
-from cede.config.manifest import Manifest
+from cede.config.manifest import Manifest, dig
 
 PHASES = {"confirm-rollout": "Waiting", "confirm-promotion": "WaitingPromotion"}
 _TALLY = MetricState("failed checks", "threshold")  # Kept beside the round's own metrics.
@@ -64,7 +64,8 @@ class Checks:
         if run.phase in ("Running", "Successful") and not (kind == "rollback" and run.finished):
             return _tallied(run, failures), wake_in
         message = f"waiting for approval: {run.message}" if kind in GATES else ""
-        if kind in ("pre-rollout", "rollout"):
+        before_the_gate = len(run.metrics) <= len(analysis.hooks("rollout")) + len(analysis.metrics)
+        if kind in ("pre-rollout", "rollout") or (_rechecks(rollout, kind, state) and before_the_gate):
             failures += 1
             total = failures + failed_checks(stored_state(rollout) or State(), apart_from=run_name)
             threshold = max(1, analysis.threshold)
@@ -84,7 +85,8 @@ class Checks:
         """Each check joins the plan once the one before it has passed. Rollback hooks are all asked."""
         why, run = run.message, replace(run, metrics=tuple(x for x in run.metrics if not _is_tally(x)))
         try:
-            plan = plan_checks(canary, kind, revision, PHASES.get(kind, "Progressing"), self._cluster.get)
+            phase, recheck = PHASES.get(kind, "Progressing"), _rechecks(canary, kind, run)
+            plan = plan_checks(canary, kind, revision, phase, self._cluster.get, recheck=recheck)
         except (ConfigError, Forbidden) as error:
             return replace(run, phase="Error", message=presentable(str(error), ())), None
         if kind == "rollback":
@@ -97,6 +99,11 @@ class Checks:
             if run.phase != "Successful" or count >= len(plan.metrics):
                 return (run if run.finished else replace(run, message=run.message or why)), wake_in
             run, count = replace(run, phase="Running"), count + 1
+
+
+def _rechecks(canary: Manifest, kind: str, run: Run) -> bool:
+    """A canary may turn bad behind a closed gate. A gate's first round follows checks that passed."""
+    return kind in GATES and run.retry_at > run.started_at and bool(dig(canary, "status", "canaryWeight"))
 
 
 def _is_tally(metric: MetricState) -> bool:

@@ -14,9 +14,9 @@ from cede.agent.analysis.providers.prometheus import ADDRESS_SETTING
 from cede.agent.apps.desired import Desired, Wanted
 from cede.config.errors import ConfigError
 from cede.config.flagger.names import REPLICAS_ANNOTATION, CanaryNames
-from cede.config.flagger.objects import generated_objects
+from cede.config.flagger.objects import discovered_ports, generated_objects
 from cede.config.flagger.parsing import target_of
-from cede.config.flagger.schema import CanaryBlock, read_canary
+from cede.config.flagger.schema import CanaryBlock, read_canary, spec_place
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
 from cede.config.names import AUTOSCALER_KINDS, CANARY_KIND
 from cede.config.rollouts.pods import Lookup
@@ -24,7 +24,12 @@ from cede.config.rollouts.pods import Lookup
 _CONFIG_REFERENCE = re.compile(rb'"(configMap|secret)(Ref|KeyRef)?":')
 
 
-def expand_canaries(desired: Desired, get: Lookup, drives: Callable[[Manifest], bool]) -> None:
+def expand_canaries(
+    desired: Desired,
+    get: Lookup,
+    drives: Callable[[Manifest], bool],
+    argo_watching: Callable[[str], ObjectKey | None] = lambda namespace: None,
+) -> None:
     """Raises for a Canary that cede is to run and cannot, since the app is incomplete without its objects."""
 
     def lookup(key: ObjectKey) -> Manifest | None:
@@ -41,6 +46,11 @@ def expand_canaries(desired: Desired, get: Lookup, drives: Callable[[Manifest], 
             raise ConfigError(
                 f"{targets[names.target]} has the same target", where=wanted.key, hint="Keep one."
             )
+        if argo := argo_watching(wanted.key.namespace):
+            hint = (
+                f"It would strip the pins from the Services ({argo}). Use a Rollout, or let Flagger run it."
+            )
+            raise spec_place(wanted.manifest).unsupported("a Canary beside Argo Rollouts", hint)
         block = read_canary(wanted.manifest)
         deployment = target_of(wanted.manifest, lookup)
         for manifest in generated_objects(wanted.manifest, deployment):
@@ -58,6 +68,8 @@ def _surprises(
     """What a Canary that was written for Flagger would otherwise find out in mid-release, or never."""
     if _CONFIG_REFERENCE.search(msgspec.json.encode(deployment["spec"]["template"])):
         yield "a change to a ConfigMap or Secret starts no canary, unless it is renamed"
+    if ((port := block.service.port), "TCP") in discovered_ports(block.service, deployment):
+        yield f"portDiscovery leaves out the container port {port}: `service.port` has that number"
     built_in = not block.skip_analysis and any(not each.template_ref for each in block.analysis.metrics)
     if built_in and not (block.metrics_server or os.environ.get(ADDRESS_SETTING)):
         yield f"its built-in metrics will fail: set `metricsServer`, or {ADDRESS_SETTING} where cede runs it"

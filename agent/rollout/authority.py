@@ -16,6 +16,7 @@ OUR_INSTANCE = "cede"
 
 _LEASE_KIND = ("coordination.k8s.io", "Lease")
 _LEASE = "argo-rollouts-controller-lock"
+_CONTROLLER_LABEL = "app.kubernetes.io/component=rollouts-controller"
 _FLAGGER_LEASE = "flagger-leader-election"
 _FLAGGER_NAMESPACES = ("flagger-system", "istio-system")
 _UNCONTESTED = "no other controller shows itself"
@@ -60,6 +61,21 @@ def rival_entries(rollout: Manifest) -> list[Manifest]:
         if entry.get("manager") != CONTROLLER_MANAGER
         and _CONTROLLER_FIELDS & dig(entry, "fieldsV1", "f:status", default={}).keys()
     ]
+
+
+def argo_watching(cluster: Cluster, namespace: str, now: float) -> ObjectKey | None:
+    """A sign of an Argo Rollouts controller that sees the Services there, whatever its instance id."""
+    usual, elsewhere = ("argo-rollouts", namespace), set()
+    for found in _find(cluster, ("apps", "Deployment"), usual, "", _CONTROLLER_LABEL):
+        key, containers = ObjectKey.of(found), found["spec"]["template"]["spec"]["containers"]
+        flags = {flag for each in containers for flag in each.get("args", ())}
+        if flags & {"--namespaced", "--namespaced=true"} and key.namespace != namespace:
+            elsewhere.add(key.namespace)
+        elif dig(found, "spec", "replicas"):
+            return key
+    leases = _find(cluster, _LEASE_KIND, usual, fields=f"metadata.name={_LEASE}")
+    live = (ObjectKey.of(each) for each in leases if _is_live(each, now))
+    return next((key for key in live if key.namespace not in elsewhere), None)
 
 
 def _sign_of_flagger(cluster: Cluster, canary: Manifest, now: float) -> str:

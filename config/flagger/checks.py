@@ -68,15 +68,19 @@ def check_canary_analysis(canary: Manifest, lookup: Lookup | None) -> None:
             _query(canary, block, metric, "", lookup or (lambda _: None), at)
 
 
-def plan_checks(canary: Manifest, kind: str, revision: str, phase: str, lookup: Lookup) -> Plan:
-    """The webhooks of one type in their order and, for `rollout`, the metrics after them."""
+def plan_checks(
+    canary: Manifest, kind: str, revision: str, phase: str, lookup: Lookup, *, recheck: bool = False
+) -> Plan:
+    """The `rollout` webhooks and then the metrics, or the webhooks of another type. `recheck` is both."""
     block, place = read_canary(canary), spec_place(canary).at("analysis", "metrics")
-    checks = [webhook(canary, hook, revision, phase) for hook in block.analysis.hooks(kind)]
+    judged = recheck or kind == "rollout"
+    checks = [webhook(canary, x, revision, "Progressing") for x in block.analysis.hooks("rollout") if judged]
     secrets: list[str] = []
-    for index, metric in enumerate(block.analysis.metrics if kind == "rollout" else ()):
+    for index, metric in enumerate(block.analysis.metrics if judged else ()):
         query, provider, namespace = _query(canary, block, metric, revision, lookup, place.at(index))
         prometheus = _prometheus(query, provider, namespace, lookup, secrets)
         checks.append(Metric(metric.name, prometheus, _condition(metric, place.at(index)), error_limit=0))
+    checks += [webhook(canary, x, revision, phase) for x in block.analysis.hooks(kind) if kind != "rollout"]
     names = [check.name for check in checks]
     numbered = (
         replace(check, name=f"{check.name} ({index + 1})") if names.count(check.name) > 1 else check

@@ -52,22 +52,33 @@ def _present(**fields: Any) -> Manifest:
     return {name: value for name, value in fields.items() if value}
 
 
+def discovered_ports(service: ServiceBlock, deployment: Manifest) -> dict[tuple[int, str], str]:
+    """The name of each container port but the target, by its number and protocol."""
+    found: dict[tuple[int, str], str] = {}
+    containers = deployment["spec"]["template"]["spec"]["containers"] if service.port_discovery else ()
+    for container in (each for each in containers if dig(each, "name") not in _SIDECARS):
+        for index, port in enumerate(dig(container, "ports", default=())):
+            number, protocol = dig(port, "containerPort"), dig(port, "protocol") or "TCP"
+            name = dig(port, "name") or f"tcp-{container['name']}-{index}"
+            if protocol != "TCP" or (service.target_port or service.port) not in (number, name):
+                while name in (service.port_name or "http", *found.values()):
+                    name = f"{name}-{number}"  # Istio goes by the start of a name.
+                found.setdefault((number, protocol), name)
+    return found
+
+
 def _service(service: ServiceBlock, deployment: Manifest) -> Manifest:
-    target = service.target_port or service.port
     main = {
         "name": service.port_name or "http",
         "protocol": "TCP",
         "port": service.port,
-        "targetPort": target,
+        "targetPort": service.target_port or service.port,
     }
-    ports = [main | _present(appProtocol=service.app_protocol)]
-    containers = deployment["spec"]["template"]["spec"]["containers"] if service.port_discovery else ()
-    for container in (each for each in containers if dig(each, "name") not in _SIDECARS):
-        for index, port in enumerate(dig(container, "ports", default=())):
-            number, name = dig(port, "containerPort"), dig(port, "name") or f"tcp-{container['name']}-{index}"
-            if target not in (number, name) and all(number != x["port"] and name != x["name"] for x in ports):
-                protocol = dig(port, "protocol", default="TCP")
-                ports.append({"name": name, "protocol": protocol, "port": number, "targetPort": number})
+    ports = [main | _present(appProtocol=service.app_protocol)] + [
+        {"name": name, "protocol": protocol, "port": number, "targetPort": number}
+        for (number, protocol), name in discovered_ports(service, deployment).items()
+        if (number, protocol) != (service.port, "TCP")
+    ]
     return {"selector": deployment["spec"]["selector"]["matchLabels"], "ports": ports} | _present(
         clusterIP=service.headless and "None", trafficDistribution=service.traffic_distribution
     )

@@ -14,7 +14,8 @@ from cede.config.names import CANARY_KIND, HASH_LABEL
 from cede.config.settings import Settings
 from tests.flagger.samples import GATEWAY, canary, metric_template, serving_hooks
 from tests.support.agent import Agent
-from tests.support.apps import edited, managers
+from tests.support.apps import container, edited, managers
+from tests.support.argo import Argo
 from tests.support.prometheus import Prometheus
 from tests.support.rollouts import deployment, image_of, service
 from tests.support.waiting import wait_for
@@ -107,10 +108,10 @@ def test_gateway_api_with_every_type_of_webhook(app, watched, hooks):
     release(app)
     wait_for(lambda: hooks.bodies("post-rollout"), "the last notice")
     called = [name for name, _ in itertools.groupby(name for name, _ in hooks.calls if name != "event")]
-    assert called == [*gates[:4], *gates[2:], "post-rollout"]
+    assert called == [*gates[:4], *gates[2:], *gates[3:], "post-rollout"]  # Checks go on at a closed gate.
     assert watched.percentages("HTTPRoute", "web") == [0, 10, 30, 100, 0]
     body = {"name": "web", "namespace": app.namespace, "checksum": status(app, "lastAppliedSpec")[0]}
-    assert hooks.bodies("rollout") == [body | {"phase": "Progressing", "metadata": {"cmd": "load"}}] * 2
+    assert hooks.bodies("rollout") == [body | {"phase": "Progressing", "metadata": {"cmd": "load"}}] * 3
     assert [each["phase"] for each in hooks.bodies("post-rollout")] == ["Succeeded"]
     assert any("is now stable" in each["metadata"]["eventMessage"] for each in hooks.bodies("event"))
     watched.check_handed_back()
@@ -150,6 +151,49 @@ def test_at_a_closed_gate_git_edits_land_and_users_and_the_rollback_hook_are_obe
     app.rollout("promote", "--full")
     assert (status(app, "phase"), serving(app, "web")) == (("Succeeded",), ["app:2"])
     watched.check_handed_back()
+
+
+def test_a_webhook_passes_up_to_202_and_only_a_server_in_trouble_is_retried(app, hooks):
+    webhooks = hooks.of("confirm-rollout", "rollout", "rollback")
+    webhooks[1]["retries"] = 3
+    app.deploy(deployment(replicas=1), canary(stepWeights=[10], webhooks=webhooks), flags=WAIT)
+    hooks.answers = {"confirm-rollout": [204, 203, 202], "rollout": [412, 200], "rollback": [204]}
+    assert "HTTP 412" in release(app, expect=1).output
+    assert (len(hooks.bodies("confirm-rollout")), len(hooks.bodies("rollout"))) == (3, 1)
+
+
+@pytest.mark.parametrize("gate", ["confirm-traffic-increase", "confirm-promotion"])
+def test_a_canary_that_turns_bad_behind_a_closed_gate_is_rolled_back(app, hooks, gate):
+    webhooks = hooks.of("rollout", gate)
+    app.deploy(deployment(replicas=1), canary(stepWeights=[10, 20], webhooks=webhooks), flags=WAIT)
+    first_gate = [403, 200] if gate == "confirm-traffic-increase" else []  # It has no traffic to judge.
+    hooks.answers = {gate: [*first_gate, 403, 403, 200], "rollout": [200] * (2 if first_gate else 3) + [500]}
+    assert "failed check 1 of 1: the metric rollout" in release(app, expect=1).output
+    assert [name for name, _ in hooks.calls][-5:] == ["rollout", gate, "rollout", gate, "rollout"]
+    assert serving(app, "web") == ["app:1"]
+
+
+def test_a_canary_is_refused_where_argo_rollouts_would_strip_its_pins(app):
+    app.commit(deployment(replicas=1), canary())
+    with Argo(app.cluster, app.namespace).holding_its_lease():
+        for mode in ("auto", "drive"):
+            assert "a Canary beside Argo Rollouts" in app.sync("--rollouts", mode, expect=2).output
+    assert app.get("Deployment", "web") is None
+
+    controller = deployment("controller", replicas=1)
+    controller["metadata"] |= {
+        "namespace": "default",
+        "labels": {"app.kubernetes.io/component": "rollouts-controller"},
+    }
+    key = ObjectKey.of(app.cluster.create(controller, "helm"))
+    try:
+        assert str(key) in app.sync(expect=2).output
+        app.cluster.apply(
+            edited(controller, lambda each: container(each).update(args=["--namespaced"])), "helm"
+        )
+        app.sync()
+    finally:
+        app.cluster.delete(key)
 
 
 def test_built_in_metrics_and_templates_judge_the_canarys_own_requests(app):

@@ -115,6 +115,35 @@ def test_istio_gets_three_services_two_rules_and_a_route():
     assert made["VirtualService/shop"] == {"hosts": ["a.test", "shop"], "gateways": ["mesh"], "http": http}
 
 
+def with_ports(*ports):
+    listed = [dict(zip(("containerPort", "protocol", "name"), each, strict=False)) for each in ports]
+    return edited(deployment(), lambda x: container(x).update(ports=listed))
+
+
+DISCOVERIES = {
+    "both protocols": (
+        [(7946, "TCP"), (7946, "UDP")],
+        [("tcp-app-0", 7946, "TCP"), ("tcp-app-1", 7946, "UDP")],
+    ),
+    "the main port's twin": ([(80, "TCP", "web"), (80, "UDP", "quic")], [("quic", 80, "UDP")]),
+    "a name that is taken": ([(8081, "TCP", "http")], [("http-8081", 8081, "TCP")]),
+    "one port named twice": ([(9, "TCP", "a"), (9, "TCP", "b")], [("a", 9, "TCP")]),
+}
+
+
+@pytest.mark.parametrize(("ports", "served"), DISCOVERIES.values(), ids=list(DISCOVERIES))
+def test_discovery_loses_no_port(ports, served):
+    made = specs(canary({"portDiscovery": True}), with_ports(*ports))["Service/web"]["ports"]
+    assert [(x["name"], x["port"], x["protocol"]) for x in made] == [("http", 80, "TCP"), *served]
+
+
+def test_a_discovered_port_whose_number_the_service_uses_is_warned_of():
+    manifests = canary({"portDiscovery": True, "targetPort": 8080}), with_ports((8080,), (80,))
+    assert [each["targetPort"] for each in specs(*manifests)["Service/web"]["ports"]] == [8080]
+    [warning] = expanded(*manifests, drives=True).warnings
+    assert "leaves out the container port 80" in warning
+
+
 @pytest.mark.parametrize(
     ("result", "passes"),
     [([99.0], True), ([100.0], True), ([98.9], False), ([], False), ([float("nan")], False)],
