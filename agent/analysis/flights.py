@@ -1,65 +1,42 @@
-"""Measurements in progress. Each has a thread of its own, so a slow provider delays nothing else."""
+"""A measurement in progress. Each has a thread of its own, so a slow provider delays nothing else."""
 
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from cede.agent.analysis.state import Measurement
 from cede.agent.clock import Clock
 
 _GRACE = 5.0  # Beyond a provider's own timeout, which cannot interrupt a name lookup.
-_FORGOTTEN_AFTER = 3600.0  # For runs that nobody stopped.
 
 
-@dataclass
-class _Flight:
-    number: int
-    deadline: float
-    result: Measurement | None = None
-
-
-class Flights:
+class Flight:
     def __init__(self, clock: Clock) -> None:
+        self.asked_at = clock()
         self._clock = clock
-        self._lock = threading.Lock()
-        self._flights: dict[tuple[str, str], _Flight] = {}
+        self._deadline: float | None = None
+        self._results: list[Measurement] = []  # The first counts.
 
-    def result(
-        self,
-        key: tuple[str, str],
-        number: int,
-        timeout: float,
-        work: Callable[[], Measurement],
-        notify: Callable[[], None],
-    ) -> Measurement | None:
-        """Measurement `number` of a (run, metric), started if need be. Asking again gives the same answer."""
-        now = time.monotonic()
-        with self._lock:
-            flight = self._flights.get(key)
-            if flight is None or flight.number != number:
-                self._flights = {
-                    k: x for k, x in self._flights.items() if now < x.deadline + _FORGOTTEN_AFTER
-                }
-                flight = self._flights[key] = _Flight(number, now + timeout + _GRACE)
-                threading.Thread(
-                    target=self._fly, args=(flight, work, notify), name="measure", daemon=True
-                ).start()
-            elif flight.result is None and now > flight.deadline:
-                flight.result = Measurement(
-                    "Error", self._clock(), message="the server did not answer in time"
-                )
-            return flight.result
+    @property
+    def started(self) -> bool:
+        return self._deadline is not None
 
-    def forget(self, run_id: str) -> None:
-        with self._lock:
-            self._flights = {key: flight for key, flight in self._flights.items() if key[0] != run_id}
+    def start(self, timeout: float, work: Callable[[], Measurement], notify: Callable[[], None]) -> None:
+        self._deadline = time.monotonic() + timeout + _GRACE
+        threading.Thread(target=self._fly, args=(work, notify), name="measure", daemon=True).start()
 
-    def _fly(self, flight: _Flight, work: Callable[[], Measurement], notify: Callable[[], None]) -> None:
+    def result(self) -> Measurement | None:
+        """Asking again gives the same answer."""
+        if not self._results and self._deadline is not None and time.monotonic() > self._deadline:
+            self._fail("the server did not answer in time")
+        return self._results[0] if self._results else None
+
+    def _fly(self, work: Callable[[], Measurement], notify: Callable[[], None]) -> None:
         try:
-            result = work()
+            self._results.append(work())
         except Exception as error:  # Its text and traceback could hold a secret.
-            result = Measurement("Error", self._clock(), message=f"measuring failed ({type(error).__name__})")
-        with self._lock:
-            flight.result = flight.result or result
+            self._fail(f"measuring failed ({type(error).__name__})")
         notify()
+
+    def _fail(self, message: str) -> None:
+        self._results.append(Measurement("Error", self._clock(), message=message))

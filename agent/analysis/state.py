@@ -29,6 +29,7 @@ class MetricState(Stored, frozen=True):
     success_streak: int = 0
     error_streak: int = 0
     measurements: tuple[Measurement, ...] = ()  # The latest, oldest first.
+    asked_at: float = 0.0  # Of the measurement in progress, so that no other process asks too soon.
 
     @property
     def counted(self) -> int:
@@ -49,6 +50,7 @@ class Run(Stored, frozen=True):
     metrics: tuple[MetricState, ...] = ()
     unresolved: int = 0  # How many times in a row its templates or Secrets could not be read.
     retry_at: float = 0.0
+    leftovers: bool = False  # It may have objects in the cluster, which go once its end is stored.
 
     @property
     def finished(self) -> bool:

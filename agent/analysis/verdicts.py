@@ -36,6 +36,8 @@ def judge(metric: Metric, result: Any, now: float) -> tuple[Phase, str]:
 
 
 def due_at(metric: Metric, state: MetricState, started_at: float) -> float:
+    if state.asked_at:  # By a process that has gone, with the answer.
+        return state.asked_at + metric.interval
     if not state.measurements:
         return started_at + metric.initial_delay
     last = state.measurements[-1]
@@ -52,6 +54,7 @@ def add_measurement(metric: Metric, state: MetricState, measurement: Measurement
         inconclusive=state.inconclusive + (phase == "Inconclusive"),
         errors=state.errors + (phase == "Error"),
         success_streak=streak,
+        asked_at=0.0,
         error_streak=state.error_streak + 1 if phase == "Error" else 0,
         measurements=(*state.measurements, measurement)[-metric.kept :],
     )

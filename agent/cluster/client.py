@@ -66,6 +66,11 @@ class Cluster:
         view._before_write = before_write
         return view
 
+    def check_guard(self) -> None:
+        """Raises where a write would be stopped. It is for effects outside the cluster."""
+        if self._before_write:
+            self._before_write()
+
     def impersonating(self, user: str) -> "Cluster":
         """A view whose requests the API server judges as that user's."""
         view = copy.copy(self)
@@ -197,8 +202,8 @@ class Cluster:
         return bool(msgspec.json.decode(data)["status"]["allowed"])
 
     def call(self, request: Request) -> Manifest:
-        if request.writes and self._before_write:
-            self._before_write()
+        if request.writes:
+            self.check_guard()
         answer: Manifest = msgspec.json.decode(self._transport.call(request))
         return answer
 

@@ -40,14 +40,20 @@ def failed_checks(state: State, *, apart_from: str = "") -> int:
 
 
 class Checks:
-    """Stands in the place of `Analyses` for Canaries. A run's `retry_at` is when its next round begins."""
+    """Advances the runs of Canaries. A run's `retry_at` is when its next round begins."""
 
     def __init__(self, cluster: Cluster, analyses: Analyses, clock: Clock) -> None:
         self._cluster, self._analyses, self._clock = cluster, analyses, clock
-        self.permits_local = analyses.permits_local
 
     def advance(
-        self, rollout: Manifest, run_name: str, reference: Manifest, hashes: Hashes, state: Run | None
+        self,
+        rollout: Manifest,
+        run_name: str,
+        reference: Manifest,
+        hashes: Hashes,
+        state: Run | None,
+        *,
+        start: bool = True,
     ) -> tuple[Run, float | None]:
         kind, analysis, now = kind_of(reference), read_canary(rollout).analysis, self._clock()
         interval = parse_duration(analysis.interval)
@@ -58,7 +64,7 @@ class Checks:
         if state.retry_at > now:
             return state, state.retry_at - now
         failures = _failures(state)
-        run, wake_in = self._round(rollout, run_name, kind, hashes.latest, state)
+        run, wake_in = self._round(rollout, run_name, kind, hashes.latest, state, start)
         if kind == "rollback" and (passed := [x.name for x in run.metrics if x.successful]):
             return replace(run, phase="Failed", message=f"the webhook {passed[0]} asked for a rollback"), None
         if run.phase in ("Running", "Successful") and not (kind == "rollback" and run.finished):
@@ -72,15 +78,11 @@ class Checks:
             message = f"failed check {total} of {threshold}: {run.message}"
             if total >= threshold:
                 return _tallied(replace(run, phase="Failed", message=message), failures), None
-        self.stop(rollout, run_name, run)
         again = Run(FORMAT, secrets.token_hex(8), now, message=message, retry_at=now + interval)
         return _tallied(again, failures), interval
 
-    def stop(self, rollout: Manifest, run_name: str, state: Run) -> Run:
-        return self._analyses.stop(rollout, run_name, state)
-
     def _round(
-        self, canary: Manifest, name: str, kind: str, revision: str, run: Run
+        self, canary: Manifest, name: str, kind: str, revision: str, run: Run, start: bool
     ) -> tuple[Run, float | None]:
         """Each check joins the plan once the one before it has passed. Rollback hooks are all asked."""
         why, run = run.message, replace(run, metrics=tuple(x for x in run.metrics if not _is_tally(x)))
@@ -89,13 +91,14 @@ class Checks:
             plan = plan_checks(canary, kind, revision, phase, self._cluster.get, recheck=recheck)
         except (ConfigError, Forbidden) as error:
             return replace(run, phase="Error", message=presentable(str(error), ())), None
+        interval = parse_duration(read_canary(canary).analysis.interval)  # It counts after a restart.
+        checks = tuple(replace_plan(x, interval=interval, dry_run=kind == "rollback") for x in plan.metrics)
         if kind == "rollback":
-            asked = Plan(tuple(replace_plan(each, dry_run=True) for each in plan.metrics))
-            return self._analyses.advance_plan(canary, name, asked, run)
+            return self._analyses.advance_plan(canary, name, Plan(checks), run, start=start)
         count = max(1, len(run.metrics))
         while True:
-            so_far = Plan(plan.metrics[:count], plan.secrets)
-            run, wake_in = self._analyses.advance_plan(canary, name, so_far, run)
+            so_far = Plan(checks[:count], plan.secrets)
+            run, wake_in = self._analyses.advance_plan(canary, name, so_far, run, start=start)
             if run.phase != "Successful" or count >= len(plan.metrics):
                 return (run if run.finished else replace(run, message=run.message or why)), wake_in
             run, count = replace(run, phase="Running"), count + 1

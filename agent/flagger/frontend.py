@@ -1,11 +1,10 @@
 """The front end for Canaries. The state is one annotation; the status is written for Flagger's readers."""
 
-from msgspec.structs import replace
-
-from cede.agent.clock import timestamp
+from cede.agent.clock import parse_timestamp, timestamp
 from cede.agent.flagger.checks import PHASES, failed_checks, kind_of
 from cede.agent.flagger.control import REQUEST_ANNOTATION
 from cede.agent.health.verdicts import conditions_of
+from cede.agent.rollout.decision import reason_in
 from cede.agent.rollout.frontend import Report
 from cede.agent.rollout.state import STATE_ANNOTATION, Requests, State, encode_state, stored_state
 from cede.config.flagger.checks import check_canary_analysis
@@ -37,15 +36,23 @@ class CanaryFrontEnd:
         return CanaryNames.of(owner).routing
 
     def recall(self, owner: Manifest, spec: Spec) -> tuple[State, Requests]:
-        state = stored_state(owner) or State()
         verb, _, revision = annotations(owner).get(REQUEST_ANNOTATION, "").partition(" ")
-        if revision != state.target:  # It was about an earlier revision.
-            return state, Requests()
-        if verb == "promote-full":
-            state = replace(state, full=True)
-        elif verb == "promote" and state.updating:
-            state = replace(state, index=state.index + 1)
-        return state, Requests(abort=verb == "abort", retry=verb == "retry")
+        return stored_state(owner) or self._from_status(owner, spec), Requests(
+            abort=verb == "abort",
+            retry=verb == "retry",
+            skip=verb == "promote",
+            full=verb == "promote-full",
+            revision=revision,
+        )
+
+    def _from_status(self, owner: Manifest, spec: Spec) -> State:
+        """An abort outlasts the annotation. Any other update starts again from its first step."""
+        if not (reason := reason_in(self.message(owner))):
+            return State()
+        status = owner["status"]
+        stable, target = status["lastPromotedSpec"], status["lastAppliedSpec"]
+        since = parse_timestamp(status["lastTransitionTime"])
+        return State(stable, target, spec.steps_id, aborted_at=since, abort_reason=reason)
 
     def patch(self, owner: Manifest, report: Report) -> Manifest:
         """The write that stores a request's effect removes the request, so it counts exactly once."""

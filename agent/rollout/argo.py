@@ -2,6 +2,7 @@
 
 The step, pauses and abort live in the status, where Argo's kubectl plugin reads and patches them and where
 another controller may have left them. The official CRD prunes unknown fields, so the rest is an annotation.
+An abort is in both, so that it outlasts the loss of either.
 """
 
 from typing import Any
@@ -10,7 +11,8 @@ from msgspec.structs import replace
 
 from cede.agent.clock import parse_timestamp
 from cede.agent.rollout import argo_status
-from cede.agent.rollout.frontend import Report
+from cede.agent.rollout.decision import reason_in
+from cede.agent.rollout.frontend import CLI_MANAGER, Report
 from cede.agent.rollout.replicasets import REVISION
 from cede.agent.rollout.state import STATE_ANNOTATION, Requests, State, encode_state, stored_state
 from cede.config.analysis.templates import check_analysis
@@ -56,6 +58,11 @@ class RolloutFrontEnd:
         status = owner.get("status") or {}
         pauses = {each["reason"]: _time(each, "startTime") for each in status.get("pauseConditions") or ()}
         stored = stored_state(owner)
+        if stored and stored.aborted and status.get("stableRS", "") in ("", stored.stable):
+            # Only someone who could see the abort lifts it.
+            if not status.get("abortedAt") or status.get("currentPodHash") != stored.target:
+                return stored, Requests()
+            return stored, Requests(retry=not status.get("abort"), full=bool(status.get("promoteFull")))
         state = replace(
             stored or State(),
             stable=status.get("stableRS", ""),
@@ -71,13 +78,20 @@ class RolloutFrontEnd:
         if state.target and spec.steps_id and (stored is None or state.inherited_steps):
             state = _inherited(state, status, spec)
         # A reason without the status to match is an abort whose second write did not happen.
-        abort = bool(status.get("abort") or (state.abort_reason and not state.aborted))
-        resume = bool(status.get("controllerPause")) and not pauses
-        return state, Requests(abort=abort, retry=state.aborted and not abort, resume=resume)
+        abort = not state.aborted and bool(status.get("abort") or state.abort_reason)
+        seen = abort and (state.abort_reason or _abort_came_first(owner))
+        return state, Requests(
+            abort=abort,
+            retry=state.aborted and not status.get("abort"),
+            resume=bool(status.get("controllerPause")) and not pauses,
+            revision=state.target if seen else "",
+        )
 
     def patch(self, owner: Manifest, report: Report) -> Manifest:
         notes = {
-            STATE_ANNOTATION: encode_state(replace(report.state, **_BLANK)),
+            STATE_ANNOTATION: encode_state(
+                report.state if report.state.aborted else replace(report.state, **_BLANK)
+            ),
             _WORKLOAD_GENERATION: str(report.workload_generation or "") or None,
         }
         if report.revision:
@@ -94,13 +108,23 @@ class RolloutFrontEnd:
         return argo_status.status_of(owner, report)
 
 
+def _abort_came_first(owner: Manifest) -> bool:
+    """Whether `status.abort` is known to be about the update that the status shows, and no later one."""
+    entries = dig(owner, "metadata", "managedFields", default=())
+    asked = [each for each in entries if dig(each, "fieldsV1", "f:status", "f:abort") is not None]
+    edits = [each.get("time", "") for each in entries if dig(each, "fieldsV1", "f:spec", "f:template")]
+    return any(x["manager"] == CLI_MANAGER or x.get("time", "") < max(edits, default="") for x in asked)
+
+
 def _inherited(state: State, status: Manifest, spec: Spec) -> State:
     """Go on from where another controller stood, although it names the same steps differently."""
     theirs, ours = state.inherited_steps or (state.steps_id, spec.steps_id)
     if state.steps_id != theirs:
         return replace(state, inherited_steps=None)  # The status is cede's own by now.
     if state.aborted and not state.abort_reason:
-        state = replace(state, abort_reason="another controller aborted it")
+        state = replace(
+            state, abort_reason=reason_in(status.get("message", "")) or "another controller aborted it"
+        )
     if spec.style == "blue-green" and "currentStepIndex" not in status:
         state = replace(state, index=_blue_green_index(state, status, spec))
     return replace(state, steps_id=ours, inherited_steps=(theirs, ours) if theirs != ours else None)

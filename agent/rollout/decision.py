@@ -63,6 +63,11 @@ def decide(spec: Spec, state: State, observed: Observed, *, now: float, settle: 
     )
 
 
+def reason_in(message: str) -> str:
+    """Why a rollout was aborted, from its verdict's message. Empty if it was not."""
+    return message.partition(" aborted because ")[2]
+
+
 def _watch_deadline(scene: Scene) -> Scene:
     spec, state, mesh = scene.spec, scene.state, scene.mesh
     excused = spec.paused or state.aborted or state.inconclusive_at is not None or scene.observed.problem
@@ -93,6 +98,9 @@ def _verdict(scene: Scene, goal: Goal) -> Verdict:
         return Verdict("Degraded", problem, mended, finished=state.aborted and not waiting)
     if state.aborted:
         story = f"Git wants {state.target}, serving {state.stable}, aborted because {state.abort_reason}"
+        if not scene.stable.born:
+            gone = f"Git wants {state.target} and {state.stable} is stable, but its ReplicaSet is gone"
+            story = f"{gone}: revert the commit to make it again. It was aborted because {state.abort_reason}"
         return Verdict("Degraded", story, waiting, not waiting, not waiting and _at_rest(scene, goal))
     if _timed_out(scene):
         return Verdict("Degraded", _no_progress(scene, goal), waiting, timed_out=True)
@@ -158,7 +166,9 @@ def _wake_in(scene: Scene, sizes: dict[str, Size], verdict: Verdict) -> float | 
     times = [spec.restart_at, *(size.deadline for size in sizes.values())]
     if not verdict.at_rest:
         times += [sighting.since + scene.settle for sighting in state.seen.values()]
-    retreating = scene.mesh.canary_has_traffic if scene.observed.problem else state.aborted
+    retreating = (
+        scene.mesh.canary_has_traffic if scene.observed.problem else state.aborted and scene.stable.born > 0
+    )
     if retreating and not verdict.finished:  # It has failed, but whoever drives it must not give up yet.
         times.append(scene.now + spec.progress_deadline)
     if state.stall:

@@ -36,6 +36,7 @@ class Outcome:
     depends_on: frozenset[ObjectKey] = frozenset()  # Routes, ReplicaSets, and what the spec refers to.
     warnings: tuple[str, ...] = ()
     weight: float = 0  # The canary's percentage, as read back.
+    measuring: bool = False  # An answer is on its way to this process, so keep the Lease and come back.
 
 
 _GONE = Outcome("Healthy", "it has been deleted", finished=True, at_rest=True)
@@ -89,10 +90,10 @@ class Driver:
             warning = (stored_state(owner) or State()).warning
             self._dressers[key] = Dresser(warning, retry_at=self._clock() if warning else None)
         dresser = self._dressers[key]
-        analyses = self._checks if key.group_kind == CANARY_KIND else self._analyses
-        visit = Visit(self._cluster, owner, found, analyses, dresser, self._clock)
-        decision, wake_in = visit.run(self._settle)
-        verdict, replica_sets = decision.verdict, map(ObjectKey.of, found.sets.by_hash.values())
+        runner = self._checks if key.group_kind == CANARY_KIND else self._analyses
+        visit = Visit(self._cluster, owner, found, self._analyses, runner, dresser, self._clock)
+        verdict, wake_in = visit.run(self._settle)
+        replica_sets = map(ObjectKey.of, found.sets.by_hash.values())
         settled = wake_in != 0
         return Outcome(
             verdict.phase,
@@ -105,6 +106,7 @@ class Driver:
             depends_on=frozenset({*found.routes.keys, *found.consulted, *replica_sets}),
             warnings=tuple(filter(None, [*found.warnings, dresser.warning])),
             weight=100 * found.routes.mesh(found.spec.scale).high / found.spec.scale,
+            measuring=visit.measuring,
         )
 
     def _finalize(self, owner: Manifest) -> Outcome:
@@ -128,8 +130,8 @@ class Driver:
 
     def _stop_analyses(self, owner: Manifest, state: State) -> None:
         for name, run in state.runs.items():
-            if not run.finished:
-                self._analyses.stop(owner, name, run)
+            self._analyses.stop(owner, name, run)
+        self._analyses.stored(owner, ())
 
     def _remove_marks(self, owner: Manifest) -> None:
         metadata = {

@@ -11,6 +11,8 @@ from cede.config.rollouts.model import Spec
 from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Routing
 
+CLI_MANAGER = "cede-cli"
+
 
 @dataclass(frozen=True)
 class Report:

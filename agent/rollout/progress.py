@@ -5,12 +5,16 @@ from math import ceil
 from cede.agent.analysis.state import Run
 from cede.agent.rollout.goals import goal_of
 from cede.agent.rollout.scene import Scene
+from cede.agent.rollout.state import Requests
 from cede.agent.rollout.waiting import holds_traffic, shortfall
 from cede.config.manifest import Manifest
-from cede.config.rollouts.model import Step
+from cede.config.rollouts.model import Spec, Step
+
+_ASKED = "a user asked for it"
 
 
 def advance(scene: Scene) -> Scene:
+    scene = _take_stop(scene)
     if scene.observed.problem:
         # A run that is cut short has no verdict, so it starts again once the problem is mended.
         runs = {name: run for name, run in scene.state.runs.items() if run.finished}
@@ -18,7 +22,7 @@ def advance(scene: Scene) -> Scene:
         return _take_resume(scene).with_state(paused_at=None) if scene.state.updating else scene
     scene = _take_exits(_follow_spec(_find_stable(scene)))
     if scene.state.updating:
-        scene = _judge_runs(_take_resume(scene))
+        scene = _note_inconclusive(_take_resume(scene))
     while scene.state.updating and (moved := _take_step(scene)).state != scene.state:
         scene = moved
     return _tidy(scene)
@@ -49,6 +53,12 @@ def run_name(target: str, index: int | None) -> str:
     return f"{target}-{'background' if index is None else index}"
 
 
+def references(spec: Spec, target: str) -> dict[str, Manifest]:
+    """Every analysis of an update, by the name of its run."""
+    places = {None: spec.background} | {index: step.analysis for index, step in enumerate(spec.steps)}
+    return {run_name(target, index): each for index, each in places.items() if each is not None}
+
+
 def wanted_runs(scene: Scene) -> dict[str, Manifest]:
     """The analyses that should be measuring, by name."""
     spec, state = scene.spec, scene.state
@@ -74,25 +84,48 @@ def _from_the_top(scene: Scene) -> Scene:
     return scene.with_state(index=0, full=False, abort_reason="", runs={}, **cleared)
 
 
+def _take_stop(scene: Scene) -> Scene:
+    """It comes first, so that nothing gets past it: no promote, skipped step or lost stable revision."""
+    state, asked = scene.state, scene.requests
+    failed = next((run for run in state.runs.values() if run.phase in ("Failed", "Error")), None)
+    if not state.updating or not (failed or asked.abort):
+        return scene
+    if asked is scene.observed.requests:
+        scene = scene.with_requests(Requests(abort=asked.abort, revision=asked.revision))
+    if failed is None:
+        return abort(scene, state.abort_reason or _ASKED)
+    verdict = "failed" if failed.phase == "Failed" else "ended in an error"
+    return abort(scene, f"its analysis {verdict}: {failed.message}")
+
+
 def _find_stable(scene: Scene) -> Scene:
     """Where the state was lost, or its stable revision was deleted, trust the pins and then the pods."""
-    state = scene.state
-    if scene.stable.born or (state.stable == scene.observed.target) or (state.target and not state.stable):
+    state, target = scene.state, scene.revision(scene.observed.target)
+    if scene.stable.born or (state.stable == target.hash) or (state.target and not state.stable):
         return scene
+    if state.aborted and state.target == target.hash:
+        return scene  # Without a stable revision, the aborted one would be a first deploy.
     pinned = scene.mesh.pinned("stable")
     serving = [each for each in scene.observed.revisions if each.available or each.hash in pinned]
+    if state.aborted or target.abort_reason:
+        serving = [each for each in serving if each.hash != (state.target or target.hash)]
     if not state.target:  # A lone revision that is still starting is a first deploy.
-        serving = [each for each in serving if each.hash in pinned or each.hash != scene.observed.target]
+        serving = [each for each in serving if each.hash in pinned or each.hash != target.hash]
     best = max(serving, key=lambda each: (each.hash in pinned, each.available, -each.born), default=None)
+    if target.abort_reason and not state.target:
+        stable = best.hash if best else min(filter(None, pinned - {target.hash}), default="unknown")
+        scene = scene.with_state(stable=stable, target=target.hash, steps_id=scene.spec.steps_id)
+        return abort(scene, target.abort_reason)
     return scene.with_state(stable=best.hash if best else "")
 
 
 def _follow_spec(scene: Scene) -> Scene:
-    spec, state, target = scene.spec, scene.state, scene.observed.target
+    spec, state, target, asked = scene.spec, scene.state, scene.observed.target, scene.observed.requests
     if (state.target, state.steps_id) != (target, spec.steps_id):
         returning = state.target != target and _is_fast_rollback(scene)
         scene = _from_the_top(scene).with_state(target=target, steps_id=spec.steps_id, full=returning)
-        scene = scene.without_requests()
+        if not asked.revision:  # It may be about either update, and only an abort is safe for both.
+            scene = scene.with_requests(Requests(abort=asked.abort))
     if not scene.state.stable and scene.target.available >= spec.replicas and not spec.paused:
         scene = scene.with_state(stable=target)
     return scene
@@ -108,20 +141,22 @@ def _is_fast_rollback(scene: Scene) -> bool:
 
 
 def _take_exits(scene: Scene) -> Scene:
-    state, requests = scene.state, scene.observed.requests
+    state, requests = scene.state, scene.requests
     if state.stable in ("", state.target):
         return scene
-    if state.aborted and (requests.retry or state.full):
-        scene = _from_the_top(scene).with_state(full=state.full)
-    elif requests.abort and not state.aborted:
-        return abort(scene, state.abort_reason or "a user asked for it")
-    if scene.state.full and not scene.observed.problem:
+    if requests.abort:
+        return scene if state.aborted else abort(scene, _ASKED)
+    full = state.full or requests.full
+    if state.aborted and (requests.retry or full):
+        scene = _from_the_top(scene)
+    scene = scene.with_state(full=full, index=scene.state.index + (requests.skip and state.updating))
+    if full and not scene.observed.problem:
         return scene.with_state(index=len(scene.spec.steps), paused_at=None, inconclusive_at=None)
     return scene
 
 
 def _take_resume(scene: Scene) -> Scene:
-    if not scene.observed.requests.resume:
+    if not scene.requests.resume:
         return scene
     state, step = scene.state, current_step(scene)
     background = run_name(state.target, None)
@@ -139,12 +174,8 @@ def _step_run(scene: Scene) -> Run | None:
     return scene.state.runs.get(run_name(scene.state.target, scene.state.index))
 
 
-def _judge_runs(scene: Scene) -> Scene:
+def _note_inconclusive(scene: Scene) -> Scene:
     runs = [scene.state.runs[name] for name in wanted_runs(scene) if name in scene.state.runs]
-    for run in runs:
-        if run.phase in ("Failed", "Error"):
-            verdict = "failed" if run.phase == "Failed" else "ended in an error"
-            return abort(scene, f"its analysis {verdict}: {run.message}")
     if scene.state.inconclusive_at is None and any(run.phase == "Inconclusive" for run in runs):
         return scene.with_state(inconclusive_at=int(scene.now))
     return scene

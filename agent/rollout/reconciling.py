@@ -13,17 +13,20 @@ from cede.agent.flagger.checks import Checks
 from cede.agent.flagger.notices import notify
 from cede.agent.rollout import events, restarts, workloads
 from cede.agent.rollout.authority import rival_entries
-from cede.agent.rollout.decision import Decision, decide
+from cede.agent.rollout.decision import Decision, Verdict, decide
 from cede.agent.rollout.frontend import Report
+from cede.agent.rollout.progress import references
 from cede.agent.rollout.roles import Dresser, keep_apart
 from cede.agent.rollout.scene import Mesh, Observed
 from cede.agent.rollout.state import State, stored_state
 from cede.agent.rollout.survey import Survey
 from cede.config.errors import CedeError, RouteError
-from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig, digest, uid
 from cede.config.names import CANARY_KIND, FINALIZER
 
 _MOST_ROUNDS = 20
+_AWAITED = "waiting for the measurement in progress"
+_RECHECK = 1.0
 
 
 class Visit:
@@ -32,7 +35,8 @@ class Visit:
         cluster: Cluster,
         owner: Manifest,
         found: Survey,
-        analyses: Analyses | Checks,
+        analyses: Analyses,
+        runner: Analyses | Checks,
         dresser: Dresser,
         clock: Callable[[], float],
     ) -> None:
@@ -41,37 +45,61 @@ class Visit:
         self._key = ObjectKey.of(owner)
         self._found = found
         self._analyses = analyses
+        self._runner = runner
         self._dresser = dresser
         self._clock = clock
         self._timers: dict[str, float | None] = {}  # Seconds from now, by what set them.
         self._restarted = False
+        self.measuring = False
 
-    def run(self, settle: float) -> tuple[Decision, float | None]:
-        """The last decision, and the seconds until the next one is due."""
+    def run(self, settle: float) -> tuple[Verdict, float | None]:
+        """The last verdict, and the seconds until the next decision is due."""
         found = self._found
         for _ in range(_MOST_ROUNDS):
             before, requests = found.front_end.recall(self._owner, found.spec)
             mesh, workload = found.routes.mesh(found.spec.scale), workloads.replicas_of(self._workload())
             observed = Observed(found.target, found.sets.revisions(), mesh, requests, found.problem, workload)
             decision = decide(found.spec, before, observed, now=self._clock(), settle=settle)
-            state = self._with_bookkeeping(self._measured(before, decision))
+            latest = before
+            if _moves_on(before, decision, mesh):  # Not past a measurement that is still to be stored.
+                latest = self._collected(before)
+                decision = decide(found.spec, latest, observed, now=self._clock(), settle=settle)
+                self.measuring = self._analyses.is_measuring(self._owner, latest.runs.values())
+                if self.measuring and _moves_on(latest, decision, mesh) and not found.problem:
+                    return Verdict("Progressing", _AWAITED, _AWAITED), _RECHECK
+            state = self._with_bookkeeping(self._measured(before, latest, decision))
             as_read = self._owner["spec"]
             self._store(before, state, decision, mesh)
+            self._analyses.stored(self._owner, state.runs.values())
+            self.measuring = self._analyses.is_measuring(self._owner, state.runs.values())
             if self._owner["spec"] != as_read:  # Its replicas have only now been filled in.
                 break
-            if not self._converge(decision, mesh) and state == decision.state and not self._tidy(decision):
+            unchanged = state == decision.state and latest == before
+            if not self._converge(decision, mesh) and unchanged and not self._tidy(decision):
                 timers = [decision.wake_in, *self._timers.values()]
-                return decision, min((timer for timer in timers if timer is not None), default=None)
-        return decision, 0
+                return decision.verdict, min((timer for timer in timers if timer is not None), default=None)
+        return decision.verdict, 0
 
     def _workload(self) -> Manifest | None:
         workload = self._found.spec.workload
         return self._found.consulted[workload.key] if workload else None
 
-    def _measured(self, before: State, decision: Decision) -> State:
+    def _collected(self, state: State) -> State:
+        """With the results that have come in. It starts no measurement."""
+        runs, hashes = dict(state.runs), Hashes(state.stable, state.target)
+        for name, reference in references(self._found.spec, state.target).items():
+            if name in runs and not runs[name].finished:
+                runs[name], _ = self._runner.advance(
+                    self._owner, name, reference, hashes, runs[name], start=False
+                )
+                self._timers.pop(name, None)
+        return replace(state, runs=runs)
+
+    def _measured(self, stored: State, latest: State, decision: Decision) -> State:
         state, runs = decision.state, dict(decision.state.runs)
-        for name, run in before.runs.items():
-            if not run.finished and (name not in decision.runs or name not in runs):
+        for name, run in latest.runs.items():
+            ended = run.finished and run.leftovers and (run == stored.runs[name] or name not in runs)
+            if ended or (not run.finished and (name not in decision.runs or name not in runs)):
                 stopped = self._analyses.stop(self._owner, name, run)
                 self._timers.pop(name, None)
                 if name in runs:
@@ -79,9 +107,13 @@ class Visit:
         hashes = Hashes(state.stable, state.target)
         for name, reference in decision.runs.items():
             known = runs.get(name)
-            if known is None or not (known.finished or self._timers.get(name)):
-                run, self._timers[name] = self._analyses.advance(self._owner, name, reference, hashes, known)
-                runs[name] = self._analyses.stop(self._owner, name, run) if run.finished else run
+            # A run goes on only from what is stored of it.
+            if known is None or (
+                known == stored.runs[name] and not (known.finished or self._timers.get(name))
+            ):
+                runs[name], self._timers[name] = self._runner.advance(
+                    self._owner, name, reference, hashes, known
+                )
         return replace(state, runs=runs)
 
     def _with_bookkeeping(self, state: State) -> State:
@@ -92,6 +124,7 @@ class Visit:
             changes["restarted_at"] = found.spec.restart_at
         if not found.problem:
             changes["selector"] = found.selector
+            changes["aborted_template"] = digest(found.spec.pods.template) if state.aborted else ""
             changes["scaled_down"] = workload.key if workload and workload.scale_down != "never" else None
             if state.scaled_down and state.scaled_down != changes["scaled_down"]:
                 workloads.restore(self._cluster, state.scaled_down, self._key.name)
@@ -115,12 +148,20 @@ class Visit:
         if not found.problem or state.routes or stored_state(self._owner) is not None:
             self._patch(found.front_end.patch(self._owner, report))
         status = found.front_end.status(self._owner, report)
-        if status != self._owner.get("status"):
-            self._owner = self._cluster.update({**self._owner, "status": status}, subresource="status")
-        for transition in events.transitions(before, message, report):
-            events.record(self._cluster, self._owner, transition, now)
-            if self._key.group_kind == CANARY_KIND:
-                notify(self._owner, transition, report, self._analyses.permits_local)
+        whole = state != before and stored_state(self._owner) == state
+        try:
+            if status != self._owner.get("status"):
+                self._owner = self._cluster.update({**self._owner, "status": status}, subresource="status")
+            whole = True
+        finally:  # Where the first write held the whole state, no later visit would see the transitions.
+            if whole:
+                self._announce(list(events.transitions(before, message, report)), report)
+
+    def _announce(self, transitions: list[events.Transition], report: Report) -> None:
+        for transition in transitions if self._key.group_kind == CANARY_KIND else ():
+            notify(self._owner, transition, report, self._analyses.permits_local)
+        for transition in transitions:
+            events.record(self._cluster, self._owner, transition, report.now)
 
     def _patch(self, patch: Manifest) -> None:
         present, metadata = self._owner["metadata"], dict(patch.get("metadata", {}))
@@ -190,6 +231,16 @@ class Visit:
             )
             self._timers["restart"] = None if self._restarted else restarts.RECHECK
         return (bool(decision.restarting) and self._restarted) or dresser.warning != decision.state.warning
+
+
+def _moves_on(before: State, decision: Decision, mesh: Mesh) -> bool:
+    """Whether the same update ends a step or an analysis, or gains traffic."""
+    state, split = decision.state, decision.moves.split
+    running = {name for name, run in before.runs.items() if not run.finished}
+    if not running or state.aborted or (state.target, state.steps_id) != (before.target, before.steps_id):
+        return False
+    gains = split is not None and split.weight > mesh.low
+    return gains or state.index > before.index or not running <= decision.runs.keys()
 
 
 def _attempt_all(writes: list[Callable[[], bool]]) -> bool:

@@ -22,6 +22,7 @@ _HISTORY = "rollout.argoproj.io/revision-history"
 _DESIRED = "rollout.argoproj.io/desired-replicas"
 _DEADLINE = "scale-down-deadline"
 _TEMPLATE = "cede.dev/template"  # A digest of the template that it was last found to run.
+_ABORTED = "cede.dev/aborted"  # Why.
 _NOT_INHERITED = (
     "cede.dev/",
     "rollout.argoproj.io/",
@@ -69,6 +70,8 @@ class ReplicaSets:
         notes: dict[str, str | None] = {_DEADLINE: timestamp(size.deadline) if size.deadline else None}
         if is_target:
             notes |= self._numbering(hash_) | {_TEMPLATE: digest(spec.pods.template)}
+        if hash_ == state.target:
+            notes[_ABORTED] = state.abort_reason or None
         if existing is None or existing["spec"].get("replicas") != size.replicas:
             notes[_DESIRED] = str(spec.replicas)
         if existing is None:
@@ -201,4 +204,5 @@ def _revision(hash_: str, replica_set: Manifest) -> Revision:
         available=min(replicas, dig(replica_set, "status", "availableReplicas", default=0)),
         born=max(1, _numbers(f"{notes.get(_HISTORY, '')},{notes.get(REVISION, '')}")[0]),
         deadline=deadline,
+        abort_reason=notes.get(_ABORTED, ""),
     )

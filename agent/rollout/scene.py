@@ -20,6 +20,7 @@ class Revision:
     available: int = 0  # Never more than `replicas`: the rest are about to go.
     born: int = 0  # The first revision number that it had; 0 if it does not exist yet.
     deadline: float | None = None  # When it is to be scaled down.
+    abort_reason: str = ""  # A copy, for when the rollout's own state is lost.
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,12 @@ class Scene:
         return self.revision(self.state.target)
 
     @property
+    def requests(self) -> Requests:
+        """Those about the revision that the state is about."""
+        asked = self.observed.requests
+        return asked if asked.revision in ("", self.state.target) else Requests()
+
+    @property
     def finishing(self) -> bool:
         """The steps are behind it, and the new revision is being brought to full size."""
         return self.state.updating and not self.hindered and self.state.index >= len(self.spec.steps)
@@ -136,8 +143,8 @@ class Scene:
     def with_state(self, **changes: Any) -> "Scene":
         return replace(self, state=structs.replace(self.state, **changes))
 
-    def without_requests(self) -> "Scene":
-        return replace(self, observed=replace(self.observed, requests=Requests()))
+    def with_requests(self, requests: Requests) -> "Scene":
+        return replace(self, observed=replace(self.observed, requests=requests))
 
     def with_mesh_noted(self) -> "Scene":
         """Start the settle time of each part that is not as it was last seen."""

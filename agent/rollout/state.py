@@ -47,6 +47,7 @@ class State(Stored, frozen=True):
     scaled_down: ObjectKey | None = None  # The Deployment that may need its replicas back.
     inherited_steps: tuple[str, str] | None = None  # Another controller's id for the steps, and ours.
     warning: str = ""  # About cosmetic work, which never holds a rollout up.
+    aborted_template: str = ""  # A digest, by which the revision is known even without its ReplicaSet.
 
     @property
     def aborted(self) -> bool:
@@ -60,11 +61,14 @@ class State(Stored, frozen=True):
 
 @dataclass(frozen=True)
 class Requests:
-    """What the user has asked for since the last decision. A front end may also set `index` and `full`."""
+    """What the user has asked for since the last decision."""
 
     abort: bool = False
     retry: bool = False
     resume: bool = False
+    skip: bool = False  # The current step.
+    full: bool = False
+    revision: str = ""  # The one that they are about, where that is known.
 
 
 class _Envelope(msgspec.Struct):

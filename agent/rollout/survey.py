@@ -18,7 +18,7 @@ from cede.agent.rollout.replicasets import ReplicaSets
 from cede.agent.rollout.routes import Routes, observe_each
 from cede.agent.rollout.state import State
 from cede.config.errors import CedeError, ConfigError, RouteError
-from cede.config.manifest import Manifest, ObjectKey
+from cede.config.manifest import Manifest, ObjectKey, digest
 from cede.config.names import CANARY_KIND, ROLLOUT_KIND
 from cede.config.rollouts.model import Spec
 from cede.config.rollouts.pods import selector_text
@@ -68,6 +68,8 @@ def survey(cluster: Cluster, lender: Lender, owner: Manifest, *, read_only: bool
             warnings = _check(spec, named, lookup)
             with suppress(Forbidden) if read_only else nullcontext():
                 target = sets.find(spec.pods, preferred=(state.stable, state.target))
+            if state.aborted and state.aborted_template == digest(spec.pods.template):
+                target = state.target
             if target != state.stable:
                 front_end.check_analyses(owner, spec, lookup)
     except (ConfigError, RouteError) as error:

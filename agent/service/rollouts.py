@@ -212,4 +212,4 @@ class Attendant:
 
 def _is_moving(outcome: Outcome) -> bool:
     stuck = outcome.failed and outcome.wake_in is None
-    return not (outcome.finished or outcome.at_rest or outcome.waiting_for_user or stuck)
+    return outcome.measuring or not (outcome.finished or outcome.at_rest or outcome.waiting_for_user or stuck)

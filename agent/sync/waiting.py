@@ -98,7 +98,7 @@ class Attendant:
         elif ours and self.lease.held:
             outcome = attended.outcome = self._driver.reconcile(key)
             attended.result = _result(key, outcome.phase, outcome.message, failed=outcome.failed)
-            attended.done = (
+            attended.done = not outcome.measuring and (
                 outcome.at_rest or outcome.waiting_for_user or (outcome.failed and outcome.wake_in is None)
             )
             wake_in = outcome.wake_in

@@ -58,6 +58,8 @@ def test_an_image_that_cannot_be_pulled_is_inconclusive(driver, cluster, kubelet
     container = pod["status"]["containerStatuses"][0] | {"state": {"waiting": {"reason": "ErrImagePull"}}}
     cluster.patch(ObjectKey.of(pod), {"status": {"containerStatuses": [container]}}, subresource="status")
     assert driver.measured().phase == "Inconclusive"
+    assert len(jobs()) == 1  # It holds the verdict until that is stored.
+    driver.stop()
     assert jobs() == []
 
 

@@ -8,7 +8,7 @@ from cede.agent.analysis.masking import presentable
 from cede.agent.analysis.providers.protocol import Task
 from cede.agent.analysis.state import Measurement, Phase
 from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Conflict, Forbidden, Invalid
+from cede.agent.cluster.errors import Conflict, Forbidden, Invalid, Unavailable
 from cede.config.analysis.providers import Job
 from cede.config.manifest import Manifest, ObjectKey, dig, digest, labels, uid
 
@@ -22,7 +22,9 @@ _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName")
 
 
 class JobProvider:
-    """Only Jobs that the run's rollout owns are read or deleted."""
+    """Only Jobs that the run's rollout owns are read or deleted, and none before its result is stored."""
+
+    creates_objects = True
 
     def poll(self, task: Task) -> Measurement | None:
         try:
@@ -31,6 +33,8 @@ class JobProvider:
                 old = task.cluster.get(_key(task, task.number - task.metric.kept))
                 if old and _owns(task.owner, old):
                     _delete(task.cluster, old)
+        except Unavailable:
+            raise  # It says nothing of the canary.
         except (Forbidden, Invalid) as error:
             outcome = "Error", str(error)
         if outcome is None:
@@ -61,9 +65,13 @@ def _outcome(task: Task) -> tuple[Phase, str] | None:
     """None while the Job runs. It is created if it does not exist."""
     cluster, key = task.cluster, _key(task, task.number)
     job = cluster.get(key)
-    if job is None:
+    if job is None and task.may_start:
+        stuck = cluster.get(_key(task, task.number - 1)) if task.number else None
+        if stuck and _owns(task.owner, stuck) and not _ending(stuck):
+            _delete(cluster, stuck)
         with suppress(Conflict):  # An earlier attempt landed after all.
             cluster.create(_manifest(task, key))
+    if job is None:
         return None
     if not _owns(task.owner, job):
         return "Error", f"{key} belongs to someone else"
@@ -72,7 +80,6 @@ def _outcome(task: Task) -> tuple[Phase, str] | None:
             return "Successful", ""
         return "Failed", f"{key} failed ({ending.get('reason', 'no reason given')})"
     if reason := _pull_failure(cluster, job):
-        _delete(cluster, job)
         return "Inconclusive", f"{key} cannot get its image ({reason})"
     return None
 

@@ -27,9 +27,12 @@ class Task:
     permits_local: Callable[[], bool]
     # Starts work that blocks, with a timeout. Asked again, it gives that work's result once there is one.
     in_background: Callable[[float, Callable[[], Measurement]], Measurement | None]
+    may_start: bool = True  # Otherwise only a result that is there already is wanted.
 
 
 class Provider(Protocol):
+    creates_objects: bool
+
     def poll(self, task: Task) -> Measurement | None:
         """Start the measurement if need be, and do not wait for it. None while it is in progress."""
 

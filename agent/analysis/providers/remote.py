@@ -21,6 +21,8 @@ _Settings = TypeVar("_Settings", bound=Endpoint)
 
 
 class RemoteProvider(ABC, Generic[_Settings]):
+    creates_objects = False
+
     @abstractmethod
     def fetch(self, settings: _Settings, session: Session, now: float) -> Any:
         """The `result` that conditions see."""
