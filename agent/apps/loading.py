@@ -29,9 +29,9 @@ from cede.config.apps.projects import parse_project
 from cede.config.apps.source import parse_source
 from cede.config.apps.sync_options import SyncOptions
 from cede.config.errors import ConfigError, UnsupportedError
+from cede.config.files.budget import MAX_FILE_BYTES
 from cede.config.files.place import Place, nearest
 from cede.config.files.reading import read_manifests
-from cede.config.files.text import MAX_BYTES
 from cede.config.manifest import Document, ObjectKey, Origin
 
 __all__ = ["AppSet", "ArgoSettings", "app_for_repo", "load_apps"]
@@ -183,9 +183,9 @@ def files_under(root: Path) -> Iterator[Path]:
 def _read(file: Path) -> bytes:
     try:
         if str(file) == "-":
-            return sys.stdin.buffer.read(MAX_BYTES + 1)
+            return sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
         with file.open("rb") as stream:
-            return stream.read(MAX_BYTES + 1)
+            return stream.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"cannot read the file: {error.strerror}", where=file) from None
 

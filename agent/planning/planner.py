@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 
 from cede.agent.apps.desired import NAMESPACE_KIND, Wanted
@@ -65,7 +65,7 @@ class _Planner:
             Claims(self.target, self.desired, self._lookup_route),
             ReplicaKeepers(self.target.live, self.desired, leaving),
             app.ignore_rules,
-            self.fleet.workspace.jq.paths,
+            partial(self.fleet.workspace.jq.paths, app=app.name),
             validate_new=not self.choices.syncing,
         )
         steps = self._compare_all(comparer)

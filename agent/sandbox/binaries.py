@@ -1,7 +1,6 @@
 """Finds the programs that the sandbox and the tests run, and installs pinned ones where there are none."""
 
 import asyncio
-import fcntl
 import os
 import platform
 import shutil
@@ -10,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import filelock
 import platformdirs
 
 from cede.agent.sandbox.errors import SandboxError, missing_extra
@@ -91,8 +91,7 @@ def _installed(name: str) -> Path:
         raise _NoPinnedBuild([name])
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
-        with prefix.with_name(f"{prefix.name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with filelock.FileLock(prefix.with_name(f"{prefix.name}.lock")):
             if not (complete.exists() and binary.exists()):  # Another process may have just done it.
                 shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted install left.
                 print(f"Installing {package} into {prefix} (first run only)", file=sys.stderr, flush=True)

@@ -55,6 +55,9 @@ class ChartArchive(Store):
     def read(self, path: str, entry: Entry) -> bytes:
         return self._files[path]
 
+    def size(self, path: str, entry: Entry) -> int:
+        return len(self._files[path])
+
     def submodule(self, path: str, entry: Entry) -> Store:
         raise AssertionError("a chart's listing has no submodules")
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cede.agent.sources.snapshot import Found, Kind, Snapshot
+from cede.config.files.budget import OverBudget
 from cede.config.files.reading import is_blank
 
 
@@ -43,7 +44,11 @@ class Checkout:
         return Path(name)
 
     def _write(self, target: Path, file: Found) -> None:
-        data = self.snapshot.read(file)
+        try:
+            data = self.snapshot.read(file)
+        except OverBudget:  # It matters only if the tool wants it.
+            target.symlink_to(self.scratch / "nothing")
+            return
         if is_blank(data.decode(errors="replace")):
             self.blank.add(file.path)
         with target.open("xb") as output:

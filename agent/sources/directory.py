@@ -14,13 +14,11 @@ from cede.config.files.skipped import Skipped
 from cede.config.globs import glob_matches
 from cede.config.manifest import ObjectKey
 
-MAX_TOTAL_BYTES = 256 * 2**20
-
 _EXTENSIONS = (".yaml", ".yml", ".json", ".jsonnet")
 
 
 def render_directory(snapshot: Snapshot, folder: Found, options: Directory, cache: FolderCache) -> Parsed:
-    result, size = Parsed(), 0
+    result = Parsed()
     for candidate in _candidates(snapshot, folder, options):
         name = _printable(candidate.path)
         if not (options.disable_extension_filter or name.lower().endswith(_EXTENSIONS)):
@@ -32,11 +30,7 @@ def render_directory(snapshot: Snapshot, folder: Found, options: Directory, cach
         elif (file := _followed(snapshot, candidate)).is_folder:
             result.skipped.append(Skipped(name))
         else:
-            parsed = _parse(snapshot, file, cache)
-            if (size := size + parsed.size) > MAX_TOTAL_BYTES:
-                what = f"the manifests come to more than {MAX_TOTAL_BYTES // 2**20} MiB"
-                raise SourceError(what, where=folder.path or snapshot.label, hint="Split the app.")
-            result.extend(parsed.parsed)
+            result.extend(_parse(snapshot, file, cache))
     cache.save()
     if not result.documents:
         result.warnings.append(_why_empty(snapshot, folder, options))
@@ -69,7 +63,7 @@ def _is_read(name: str, options: Directory) -> bool:
 
 def _names_in(snapshot: Snapshot, file: Found, cache: FolderCache) -> frozenset[tuple[str, str]] | None:
     with suppress(ConfigError, SourceError):
-        documents = _parse(snapshot, _followed(snapshot, file), cache).parsed.documents
+        documents = _parse(snapshot, _followed(snapshot, file), cache).documents
         keys = (ObjectKey.of(each.manifest) for each in documents)
         return frozenset((key.kind, key.name) for key in keys) or None
     return None
@@ -86,17 +80,19 @@ def _followed(snapshot: Snapshot, file: Found) -> Found:
     return target
 
 
-def _parse(snapshot: Snapshot, file: Found, cache: FolderCache) -> ParsedFile:
+def _parse(snapshot: Snapshot, file: Found, cache: FolderCache) -> Parsed:
     if file.path.endswith(".jsonnet"):
         hint = "Render it in CI and commit the result, or leave it out with `directory.exclude`."
         raise SourceError("cede does not support Jsonnet", where=file.path, hint=hint)
     data = None if file.entry.id else snapshot.read(file)
     blob = file.entry.id if data is None else object_id("blob", data)
+    name, before = _printable(file.path), snapshot.budget.spent
     if known := cache.get(file.path, blob):
-        return known
+        snapshot.budget.spend(known.cost, name)
+        return known.parsed
     data = snapshot.read(file) if data is None else data
-    read = read_manifests(data, _printable(file.path), lenient=True)
-    return cache.put(file.path, blob, ParsedFile(len(data), read))
+    parsed = read_manifests(data, name, lenient=True, budget=snapshot.budget)
+    return cache.put(file.path, blob, ParsedFile(snapshot.budget.since(before), parsed)).parsed
 
 
 def _why_empty(snapshot: Snapshot, folder: Found, options: Directory) -> str:

@@ -26,7 +26,7 @@ def overridden(source: Source, app_name: str, snapshot: Snapshot, folder: Found)
     for name in (".argocd-source.yaml", f".argocd-source-{app_name}.yaml"):
         file = posixpath.join(folder.path, name)
         if data := snapshot.read_path(file):
-            for patch in read_yaml(data, file):
+            for patch in read_yaml(data, file, snapshot.budget):
                 source = with_overrides(source, patch, file)
     return source
 

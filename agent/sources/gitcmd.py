@@ -2,14 +2,16 @@
 
 import os
 import shutil
-import subprocess
-from collections.abc import Sequence
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from cede.agent.sources.credentials import Access
 from cede.agent.sources.processes import Outcome, Process, Supervisor
 from cede.agent.sources.urls import GIT_SCHEMES
 from cede.config.errors import SourceError
+
+if TYPE_CHECKING:
+    import git
 
 NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
@@ -38,28 +40,39 @@ _SETTINGS = (
 )
 
 
-def start_git(arguments: Sequence[str], *, access: Access | None = None, piped: bool = False) -> Process:
+def git_command() -> "git.Git":
+    """GitPython is slow to import, so that waits until now."""
     if not shutil.which("git"):
         raise SourceError("git is not on PATH", hint="Install Git 2.31 or later.")
-    import git
-
-    inherited = [f"-u{name}" for name in REPOSITORY_VARIABLES if name in os.environ]
-    launcher: Any = git.Git()
-    handle = launcher.execute(
-        [*(["env", *inherited] if inherited else []), "git", *arguments],
-        as_process=True,
-        istream=subprocess.PIPE if piped else None,
-        env=_environment(access or Access()),
-        start_new_session=True,
-    )
-    # GitPython's handle would end only the process itself, and at a time of the collector's choosing.
-    process: Process = handle.proc
-    handle.proc = None
-    return process
+    command: git.Git = _isolated_git()()
+    command.update_environment(**_environment(Access()))
+    return command
 
 
 def run_git(supervisor: Supervisor, *arguments: str, where: str, access: Access | None = None) -> Outcome:
-    return supervisor.run(lambda: start_git(arguments, access=access), task="git", where=where)
+    def start() -> Process:
+        launcher: Any = git_command()
+        handle = launcher.execute(["git", *arguments], as_process=True, env=_environment(access or Access()))
+        # GitPython's handle would end only the process itself, and not the SSH or helper that it started.
+        process: Process = handle.proc
+        handle.proc = None
+        return process
+
+    return supervisor.run(start, task="git", where=where)
+
+
+@cache
+def _isolated_git() -> Any:
+    import git
+
+    class IsolatedGit(git.Git):
+        def execute(self, command: Any, *arguments: Any, **options: Any) -> Any:
+            inherited = [f"-u{name}" for name in REPOSITORY_VARIABLES if name in os.environ]
+            command = ["env", *inherited, *command] if inherited else command
+            options["start_new_session"] = True
+            return super().execute(command, *arguments, **options)
+
+    return IsolatedGit
 
 
 def _environment(access: Access) -> dict[str, str]:

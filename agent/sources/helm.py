@@ -15,7 +15,7 @@ from cede.agent.sources.snapshot import Found
 from cede.agent.sources.tools import Tool, tool_environment
 from cede.config.apps.source import Helm
 from cede.config.errors import SourceError
-from cede.config.files.reading import Parsed, read_yaml
+from cede.config.files.reading import Parsed, charge, read_yaml
 from cede.config.files.skipped import Skipped
 
 _DEPENDENCY_FILES = ("Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock")
@@ -82,9 +82,12 @@ def _add_chart(checkout: Checkout, chart: Found, seen: set[str]) -> Iterator[str
     """Check out a chart and the local charts that it depends on. Yields the Helm repositories it names."""
     checkout.add(chart)
     seen.add(chart.path)
+    for each in checkout.snapshot.walk(chart.path):
+        if posixpath.basename(each.path) == "values.yaml":
+            charge(checkout.snapshot.read_path(each.path) or b"", each.path, checkout.snapshot.budget)
     for name in _DEPENDENCY_FILES:
         file = posixpath.join(chart.path, name)
-        settings = read_yaml(checkout.snapshot.read_path(file) or b"", file)
+        settings = read_yaml(checkout.snapshot.read_path(file) or b"", file, checkout.snapshot.budget)
         for url in map(str, values_at(settings, "dependencies.repository")):
             if url.startswith(("http://", "https://")):
                 yield url
@@ -103,5 +106,7 @@ def _by_template(output: bytes, job: Job) -> Parsed:
     pieces = [b"Chart.yaml", *_TEMPLATE_HEADING.split(output)]
     for template, text in zip(pieces[::2], pieces[1::2], strict=True):
         home = job.source.chart or job.folder.path
-        result.extend(read_generated(text, posixpath.join(home, template.decode(errors="replace"))))
+        result.extend(
+            read_generated(text, posixpath.join(home, template.decode(errors="replace")), job.snapshot.budget)
+        )
     return result

@@ -12,7 +12,7 @@ from cede.agent.sources.snapshot import Found, Snapshot
 from cede.agent.sources.urls import display_url
 from cede.config.apps.source import Helm
 from cede.config.errors import SourceError
-from cede.config.files.reading import dump_yaml
+from cede.config.files.reading import charge, dump_yaml
 
 _GLOB = re.compile(r"[*?[]")
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
@@ -96,6 +96,7 @@ class Values:
         return self._stash(snapshot.read(found), found.path)
 
     def _stash(self, data: bytes, name: str) -> str:
+        charge(data, name, self._job.snapshot.budget)
         path = str(self._checkout.stash(data))
         self.names[path] = name
         self._texts.append(data)

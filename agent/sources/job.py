@@ -8,6 +8,7 @@ from cede.agent.sources.processes import Supervisor
 from cede.agent.sources.snapshot import Found, Snapshot
 from cede.agent.sources.urls import display_url
 from cede.config.apps.application import Application, Source
+from cede.config.files.budget import Budget
 from cede.config.files.reading import Parsed, read_manifests
 from cede.config.manifest import Document, Origin
 
@@ -64,7 +65,7 @@ class Job:
         return Capabilities(kube_version, api_versions)
 
 
-def read_generated(output: bytes, file: str) -> Parsed:
+def read_generated(output: bytes, file: str, budget: Budget) -> Parsed:
     """A tool's output, credited to the file that it came from. Its lines are not that file's."""
-    parsed = read_manifests(output, f"{file} (as rendered)")
+    parsed = read_manifests(output, f"{file} (as rendered)", budget=budget)
     return replace(parsed, documents=[Document(each.manifest, Origin(file)) for each in parsed.documents])

@@ -10,7 +10,7 @@ from cede.agent.sources.folders import KUSTOMIZATION_NAMES
 from cede.agent.sources.snapshot import Found, Snapshot
 from cede.agent.sources.urls import display_url
 from cede.config.errors import SourceError
-from cede.config.files.reading import read_yaml
+from cede.config.files.reading import charge, read_yaml
 
 # In lower case, because Kustomize reads its keys in any case.
 _BASES = ("resources", "bases", "components")
@@ -62,7 +62,7 @@ class References:
         self._checkout.add(folder)
         if folder.path not in self._visited and (file := find_kustomization(self._snapshot, folder.path)):
             self._visited.add(folder.path)
-            for settings in read_yaml(self._snapshot.read(file), file.path):
+            for settings in read_yaml(self._snapshot.read(file), file.path, self._snapshot.budget):
                 self.follow_settings(settings, folder.path, file.path)
 
     def follow_settings(self, settings: Any, folder: str, where: str) -> None:
@@ -88,7 +88,7 @@ class References:
                 self.follow(found)
             else:
                 texts.append(self._snapshot.read(found))
-        for config in (config for text in texts for config in read_yaml(text, where)):
+        for config in (config for text in texts for config in read_yaml(text, where, self._snapshot.budget)):
             if "builtin" in values_at(config, "apiversion"):
                 self._reach(values_at(config, *_PLUGIN_FILES), folder, where)
                 self.secret_files += self._generator_files(config, folder, where)
@@ -109,6 +109,8 @@ class References:
                 hint = "Use a relative path that stays inside it, or the URL of a remote base."
                 raise SourceError(f"the path {path!r} leads outside the repository", where=where, hint=hint)
             if found := self._snapshot.find(tidy):
+                if not found.is_folder:
+                    charge(self._snapshot.read(found), found.path, self._snapshot.budget)
                 self._checkout.add(found)
                 reached.append(found)
         return reached

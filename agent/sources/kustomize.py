@@ -43,7 +43,7 @@ def render_kustomize(job: Job, build_options: Sequence[str]) -> Parsed:
             if any(values):
                 run("edit", *command, "--", *values)
         output = run("build", *build_options, *_helm_options(job, options, build_options), ".")
-    result = read_generated(output, file.path)
+    result = read_generated(output, file.path, job.snapshot.budget)
     for path in sorted(references.resources & checkout.blank):
         result.skipped.append(Skipped(path, credited_to=file.path))
     return result

@@ -4,16 +4,19 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import filelock
 
 from cede.agent.sources import storage
 from cede.agent.sources.credentials import Access, http_access, ssh_command
 from cede.agent.sources.fetching import SharedFetch, fetch_error, remote_fault
 from cede.agent.sources.gitcmd import run_git
 from cede.agent.sources.objects import ObjectReader
-from cede.agent.sources.processes import Outcome, Supervisor
+from cede.agent.sources.processes import Outcome, Supervisor, timed_out, timeout
 from cede.agent.sources.snapshot import Entry, Kind, Listing
 from cede.agent.sources.urls import Remote
 from cede.config.errors import SourceError
@@ -64,7 +67,7 @@ class Mirror:
         self.generation = 0
         self._supervisor = supervisor
         self._clock = clock
-        self._objects = ObjectReader(self.git_dir, str(remote))
+        self._objects = ObjectReader(self.git_dir)
         self._usual: SharedFetch[Refs] = SharedFetch(clock)
         self._others: dict[str, SharedFetch[str | None]] = {}
         self._listings: dict[str, Listing] = {}
@@ -89,17 +92,20 @@ class Mirror:
         found = self._objects.read(f"{sha}^{{commit}}") if self.git_dir.exists() else None
         if found is None:
             return None
-        header, _, message = found.data.decode(errors="replace").partition("\n\n")
+        header, _, message = found[1].decode(errors="replace").partition("\n\n")
         author = re.search(r"^author (.*?) ?<", header, re.MULTILINE)
         committed = re.search(r"^committer .*> (\d+)", header, re.MULTILINE)
         subject = message.strip().partition("\n")[0]
-        return Commit(found.id, author[1] if author else "", subject, float(committed[1]) if committed else 0)
+        return Commit(found[0], author[1] if author else "", subject, float(committed[1]) if committed else 0)
 
     def blob(self, sha: str) -> bytes:
         found = self._objects.read(sha)
         if found is None:
             raise DamagedCacheError(self)
-        return found.data
+        return found[1]
+
+    def size(self, sha: str) -> int:
+        return self._objects.size(sha) or 0  # Reading it will show the damage.
 
     def listing(self, sha: str) -> Listing:
         with self._listing_lock:
@@ -121,7 +127,7 @@ class Mirror:
         """Start afresh, unless another thread has done so since the damage was seen."""
         with self._repair_lock:
             if generation == self.generation:
-                with storage.locked(self._lock_file(), str(self.remote)):
+                with self._locked():
                     self._replace(_USUAL_REFS, self._access())
                 self._usual, self._others = SharedFetch(self._clock), {}
 
@@ -146,7 +152,7 @@ class Mirror:
 
     def _fetch(self, refspecs: Sequence[str]) -> Refs:
         access = self._access()
-        with storage.locked(self._lock_file(), str(self.remote)):
+        with self._locked():
             if self.git_dir.exists():
                 outcome = self._fetch_into(self.git_dir, refspecs, access)
                 if outcome.ok and (refs := self._read_refs()) is not None:
@@ -195,9 +201,15 @@ class Mirror:
             return Access(environment={"GIT_SSH_COMMAND": ssh_command(configured)})
         return http_access(self.remote, trusted=self.trusted)
 
-    def _lock_file(self) -> Path:
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Against other threads and processes. The holder may need a failed fetch and a fresh one."""
         storage.private_folder(self.git_dir.parent)
-        return self.git_dir.with_suffix(".lock")
+        try:
+            with filelock.FileLock(self.git_dir.with_suffix(".lock"), timeout=3 * timeout()):
+                yield
+        except filelock.Timeout:
+            raise timed_out("another cede process's fetch", str(self.remote)) from None
 
     def _git(self, *arguments: str, git_dir: Path | None = None, access: Access | None = None) -> Outcome:
         place = f"--git-dir={git_dir or self.git_dir}"

@@ -1,21 +1,19 @@
-"""Reads Git objects through one long-lived `git cat-file`, with no checkout."""
+"""Reads Git objects through GitPython's long-lived `git cat-file`, with no checkout."""
 
 import hashlib
 import os
-import selectors
 import threading
-import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
-from cede.agent.sources import processes
-from cede.agent.sources.gitcmd import start_git
+from cede.agent.sources.gitcmd import git_command
 
+if TYPE_CHECKING:
+    import git
 
-@dataclass(frozen=True)
-class GitObject:
-    id: str
-    data: bytes
+_Answer = TypeVar("_Answer")
 
 
 def object_id(kind: str, data: bytes) -> str:
@@ -23,78 +21,40 @@ def object_id(kind: str, data: bytes) -> str:
 
 
 class ObjectReader:
-    def __init__(self, git_dir: Path, where: str) -> None:
+    def __init__(self, git_dir: Path) -> None:
         self._git_dir = git_dir
-        self._where = where
-        self._lock = threading.Lock()
-        self._batch: _Batch | None = None
+        self._lock = threading.RLock()
+        self._git: git.Git | None = None
 
-    def read(self, name: str) -> GitObject | None:
-        """None if the object is missing, ambiguous or does not match its hash."""
-        with self._lock:
-            # The second attempt is for a process that was killed, or that outlived its repository.
-            for _ in range(2 if self._batch else 1):
-                self._batch = self._batch or _Batch(self._git_dir)
-                found = None
-                try:
-                    found = self._batch.ask(name)
-                except TimeoutError:
-                    raise processes.timed_out("reading from Git", self._where) from None
-                except (EOFError, BrokenPipeError):
-                    continue
-                finally:
-                    if found is None:
-                        self._stop()
-                if found:
-                    return found
-            return None
+    def read(self, name: str) -> tuple[str, bytes] | None:
+        """Its hash and content. None if the object is missing, ambiguous or does not match its hash."""
+
+        def verified(command: "git.Git") -> tuple[str, bytes]:
+            sha, kind, _, data = command.get_object_data(name)
+            if object_id(os.fsdecode(kind), data) != os.fsdecode(sha):
+                raise ValueError("damaged")
+            return os.fsdecode(sha), data
+
+        return self._ask(verified)
+
+    def size(self, name: str) -> int | None:
+        return self._ask(lambda command: command.get_object_header(name)[2])
 
     def close(self) -> None:
         """Free the process. The next read starts another."""
         with self._lock:
-            self._stop()
+            if self._git:
+                self._git.clear_cache()
+            self._git = None
 
-    def _stop(self) -> None:
-        if self._batch:
-            self._batch.close()
-            self._batch = None
-
-
-class _Batch:
-    def __init__(self, git_dir: Path) -> None:
-        self._timeout = processes.timeout()
-        self._process = start_git([f"--git-dir={git_dir}", "cat-file", "--batch"], piped=True)
-        assert self._process.stdin and self._process.stdout and self._process.stderr
-        self._requests, self._answers = self._process.stdin.fileno(), self._process.stdout.fileno()
-        self._selector = selectors.DefaultSelector()
-        self._selector.register(self._answers, selectors.EVENT_READ)
-        self._selector.register(self._process.stderr, selectors.EVENT_READ)
-
-    def ask(self, name: str) -> GitObject | None:
-        deadline = time.monotonic() + self._timeout
-        os.write(self._requests, f"{name}\n".encode())
-        answer = bytearray()
-        while (start := answer.find(b"\n") + 1) == 0:
-            answer += self._receive(deadline)
-        header = answer[:start].decode().split()
-        if len(header) != 3:
+    def _ask(self, question: Callable[["git.Git"], _Answer]) -> _Answer | None:
+        with self._lock:
+            # The second attempt is for a process that was killed, or that outlived its repository.
+            for _ in range(2 if self._git else 1):
+                if not self._git:
+                    self._git = git_command()
+                    self._git.set_persistent_git_options(git_dir=self._git_dir)
+                with suppress(ValueError, BrokenPipeError):
+                    return question(self._git)
+                self.close()
             return None
-        sha, kind, size = header
-        while len(answer) <= start + int(size):
-            answer += self._receive(deadline)
-        data = bytes(answer[start:-1])
-        return GitObject(sha, data) if object_id(kind, data) == sha else None
-
-    def _receive(self, deadline: float) -> bytes:
-        while ready := self._selector.select(max(deadline - time.monotonic(), 0)):
-            for key, _ in ready:
-                chunk = os.read(key.fd, 1 << 16)
-                if not chunk:
-                    raise EOFError
-                if key.fd == self._answers:  # Warnings are read only so that their pipe cannot fill up.
-                    return chunk
-        raise TimeoutError
-
-    def close(self) -> None:
-        self._selector.close()
-        processes.kill(self._process)

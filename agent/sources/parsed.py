@@ -10,6 +10,7 @@ import yaml
 
 from cede.agent.sources.storage import FileCache
 from cede.config.files import reading
+from cede.config.files.budget import Cost
 from cede.config.manifest import same_manifest
 
 _FORMAT = 1
@@ -18,7 +19,7 @@ _INDEX = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class ParsedFile(msgspec.Struct, frozen=True, array_like=True):
-    size: int
+    cost: Cost
     parsed: reading.Parsed
 
 

@@ -17,12 +17,13 @@ from cede.agent.sources.parsed import FolderCache, ParsedFolder, RememberedFolde
 from cede.agent.sources.processes import Supervisor
 from cede.agent.sources.repositories import CommitStore, Repositories
 from cede.agent.sources.revisions import find_commit
-from cede.agent.sources.snapshot import Snapshot
+from cede.agent.sources.snapshot import Snapshot, Store
 from cede.agent.sources.storage import FileCache
 from cede.agent.sources.urls import Remote
 from cede.agent.sources.worktree import open_worktree
 from cede.config.apps.application import Application, Directory, Source
 from cede.config.errors import ConfigError, SourceError
+from cede.config.files.budget import Budget
 from cede.config.files.reading import Parsed
 from cede.config.files.skipped import Skipped
 from cede.config.manifest import Document
@@ -97,9 +98,9 @@ class Renderer:
         """
 
         def attempt() -> Rendering:
-            commits = self._resolve(app, revision, local, fetched_after)
+            commits, budget = self._resolve(app, revision, local, fetched_after), Budget()
             opened = [
-                (source, commit, self._open(app, source, commit, local, fetched_after))
+                (source, commit, Snapshot(*self._open(app, source, commit, local, fetched_after), budget))
                 for source, commit in zip(app.sources, commits, strict=True)
             ]
             refs = {source.ref: snapshot for source, _, snapshot in opened if source.ref}
@@ -125,7 +126,8 @@ class Renderer:
             # Where two repositories have the path, the later source that renders it wins, as its objects do.
             pairs.sort(key=lambda pair: _renders(pair[0], path))
             for source, commit in reversed(pairs):
-                if (data := self._open(app, source, commit, rendering.local, 0).read_path(path)) is not None:
+                snapshot = Snapshot(*self._open(app, source, commit, rendering.local, 0), Budget())
+                if (data := snapshot.read_path(path)) is not None:
                     return data
             return None
 
@@ -171,14 +173,15 @@ class Renderer:
         commit: Commit,
         local: Path | None,
         fetched_after: float | None,
-    ) -> Snapshot:
+    ) -> tuple[Store, str]:
+        """With what errors call it."""
         if source.chart:
-            return Snapshot(self._charts.open(source, commit.sha), commit.subject)
+            return self._charts.open(source, commit.sha), commit.subject
         if local and commit == WORKING_TREE:
-            return Snapshot(open_worktree(local, source.path, self._supervisor), str(local))
+            return open_worktree(local, source.path, self._supervisor), str(local)
         mirror = self._mirror(app, source)
         store = CommitStore(self._repositories, mirror, commit.sha, fetched_after)
-        return Snapshot(store, f"{mirror.remote} at {commit.sha[:7]}")
+        return store, f"{mirror.remote} at {commit.sha[:7]}"
 
     def _mirror(self, app: Application, source: Source) -> Mirror:
         trusted = names_trusted_host(app, source.repo_url)

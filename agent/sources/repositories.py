@@ -57,6 +57,9 @@ class CommitStore(Store):
     def read(self, path: str, entry: Entry) -> bytes:
         return self._mirror.blob(entry.id)
 
+    def size(self, path: str, entry: Entry) -> int:
+        return self._mirror.size(entry.id)
+
     def submodule(self, path: str, entry: Entry) -> Store:
         parent = self._mirror
         url = parent.submodule_url(self._sha, path)

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from cede.config.errors import SourceError
+from cede.config.files.budget import Budget, check_file_size
 
 _MAX_LINKS = 40
 _MAX_SUBMODULE_DEPTH = 10
@@ -59,6 +60,9 @@ class Store(ABC):
         """A file's content, or a link's target."""
 
     @abstractmethod
+    def size(self, path: str, entry: Entry) -> int: ...
+
+    @abstractmethod
     def submodule(self, path: str, entry: Entry) -> "Store": ...
 
 
@@ -77,8 +81,9 @@ class Found(NamedTuple):
 class Snapshot:
     """A repository with its submodules, which are fetched only when a path enters them."""
 
-    def __init__(self, store: Store, label: str) -> None:
+    def __init__(self, store: Store, label: str, budget: Budget) -> None:
         self.label = label
+        self.budget = budget  # Of the render that reads it.
         self._stores: dict[str, Store] = {}
         self._mount("", store)
 
@@ -124,6 +129,7 @@ class Snapshot:
 
     def read(self, file: Found) -> bytes:
         store, inner = self._locate(file.path)
+        check_file_size(store.size(inner, file.entry), file.path)
         return store.read(inner, file.entry)
 
     def read_path(self, path: str, start: str = "") -> bytes | None:

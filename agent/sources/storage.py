@@ -1,18 +1,12 @@
 """The cache's folders and files: private, written whole, shared between processes and bounded."""
 
-import fcntl
 import hashlib
 import os
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from cede.agent.sources import processes
-
 _CHECKSUM_SIZE = 32
-_LOCK_POLL = 0.02
 
 
 def private_folder(path: Path) -> Path:
@@ -25,23 +19,6 @@ def private_folder(path: Path) -> Path:
 
 def file_name(key: str) -> str:
     return hashlib.sha256(os.fsencode(key)).hexdigest()[:32]
-
-
-@contextmanager
-def locked(path: Path, where: str) -> Iterator[None]:
-    """Exclude other threads and processes. The kernel frees the lock of a process that dies."""
-    # The holder may need a failed fetch and a fresh one.
-    deadline = time.monotonic() + 3 * processes.timeout()
-    with path.open("a") as file:
-        while True:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise processes.timed_out("another cede process's fetch", where) from None
-                time.sleep(_LOCK_POLL)
-        yield
 
 
 class FileCache:

@@ -3,14 +3,16 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cede.agent.sources.credentials import ssh_command
 from cede.agent.sources.gitcmd import NO_PROMPTS, REPOSITORY_VARIABLES
 from cede.agent.sources.processes import Outcome, Process, Supervisor
 from cede.config.errors import SourceError
+from cede.config.files.budget import Budget, Cost
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,18 @@ class Tool:
                 cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
+                stdout=output,
                 stderr=subprocess.PIPE,
                 start_new_session=True,
             )
 
         if any("\0" in argument for argument in arguments):
             raise SourceError(f"an option for {self.name} holds a NUL character", where=self.where)
-        return self.supervisor.run(start, task=self.name, where=self.where)
+        with tempfile.TemporaryFile() as output:  # Its size is checked before it is in memory.
+            outcome = self.supervisor.run(start, task=self.name, where=self.where)
+            Budget().spend(Cost(size=output.seek(0, os.SEEK_END)), f"{self.where} (as rendered)")
+            output.seek(0)
+            return replace(outcome, output=output.read())
 
     def output(self, outcome: Outcome, explain: Callable[[str], str]) -> bytes:
         if not outcome.ok:

@@ -39,6 +39,9 @@ class WorkingTree(Store):
         file = self._root / path.removeprefix(self._prefix)
         return os.fsencode(file.readlink()) if entry.kind is Kind.LINK else file.read_bytes()
 
+    def size(self, path: str, entry: Entry) -> int:
+        return (self._root / path.removeprefix(self._prefix)).lstat().st_size
+
     def submodule(self, path: str, entry: Entry) -> Store:
         folder = self._root / path
         if not (folder / ".git").exists():

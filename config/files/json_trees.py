@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from cede.config.errors import ConfigError
+from cede.config.files.budget import Budget
 from cede.config.files.scalars import Scalar, as_value
 from cede.config.files.text import MAX_DEPTH, TOO_DEEP, Trees, depth_of
 from cede.config.files.yaml_trees import parse_yaml
@@ -71,6 +72,6 @@ def _float(text: str) -> Scalar:
 def _repeat_warnings(source: str, origin: Origin) -> list[str]:
     """The YAML parser knows the lines of keys, and reads nearly all JSON."""
     with suppress(ConfigError):
-        if warnings := parse_yaml("\n" * (origin.line - 1) + source + "\n", origin.file).warnings:
+        if warnings := parse_yaml("\n" * (origin.line - 1) + source + "\n", origin.file, Budget()).warnings:
             return warnings
     return [f"{origin}: a key is repeated; the last value wins"]

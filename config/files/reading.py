@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cede.config.errors import ConfigError
+from cede.config.files.budget import Budget, Cost, OverBudget, count_values
 from cede.config.files.json_trees import parse_json
 from cede.config.files.lines import line_of
 from cede.config.files.place import Place, type_name
@@ -17,13 +18,23 @@ from cede.config.files.yaml_writing import dump_yaml
 from cede.config.manifest import Document, Manifest, Origin, dig
 from cede.config.secrets import meant_as_secret
 
-__all__ = ["SKIP_MARKER", "Parsed", "dump_yaml", "is_blank", "line_of", "read_manifests", "read_yaml"]
+__all__ = [
+    "SKIP_MARKER",
+    "Parsed",
+    "charge",
+    "dump_yaml",
+    "is_blank",
+    "line_of",
+    "read_manifests",
+    "read_yaml",
+]
 
 SKIP_MARKER = "+argocd:skip-file-rendering"
 
 _SIGNS = r"""(apiVersion|kind|metadata)["']?[ \t]*:"""
 _SIGN_ANYWHERE = re.compile(_SIGNS)
 _SIGN_AT_MARGIN = re.compile(rf"""^["']?{_SIGNS}""", re.MULTILINE | re.IGNORECASE)
+_ANCHOR = re.compile(r"&[\w-]")
 _BLANK = re.compile(r"(?:[\s\0\ufeff]++|---|null|~)*+")
 _API_VERSION = re.compile(r"([A-Za-z0-9][-A-Za-z0-9.]*/)?[A-Za-z0-9][-A-Za-z0-9]*")
 _KIND = re.compile(r"[A-Za-z][-A-Za-z0-9]*")
@@ -44,13 +55,15 @@ class Parsed:
         self.skipped.extend(other.skipped)
 
 
-def read_manifests(data: bytes, file: str, *, lenient: bool = False) -> Parsed:
+def read_manifests(data: bytes, file: str, *, lenient: bool = False, budget: Budget | None = None) -> Parsed:
     """Every object in a file, with Lists flattened.
 
     `lenient` is for files found in a folder: one that is no manifest at all, or that holds the skip
     marker, yields nothing. A broken manifest is always an error, or a pruner would delete its object.
     """
+    budget = budget or Budget()
     text, warnings = decode_text(data, file)
+    budget.spend(Cost(size=len(data)), file)
     if lenient and SKIP_MARKER in text:
         return Parsed(skipped=[Skipped(file)])
     if lenient and is_blank(text):
@@ -59,7 +72,7 @@ def read_manifests(data: bytes, file: str, *, lenient: bool = False) -> Parsed:
         raise ConfigError("a Git LFS pointer, not the file itself", where=file, hint="Take it out of LFS.")
     trees = Trees()
     try:
-        trees = _parse(text, file)
+        trees = _parse(text, file, budget)
         _refuse_joined_manifests(trees, file)
         documents = [
             document
@@ -67,18 +80,32 @@ def read_manifests(data: bytes, file: str, *, lenient: bool = False) -> Parsed:
             for document in _objects(tree, Place(Origin(file, line), data))
         ]
     except ConfigError as error:
-        if not lenient:
+        if not lenient or isinstance(error, OverBudget):
             raise
         if _looks_like_manifest(text, trees):
             error.hint = error.hint or _NOT_A_MANIFEST
             raise
         return Parsed([], _skip_warnings(text, trees, file), [Skipped(file)])
+    budget.spend(Cost(objects=len(documents)), file)
     return Parsed(documents, warnings + trees.warnings)
 
 
-def read_yaml(data: bytes, file: str) -> list[Any]:
+def read_yaml(data: bytes, file: str, budget: Budget | None = None) -> list[Any]:
     """The documents of a YAML or JSON file as plain data, without the empty ones."""
-    return [tree for tree, _ in _parse(decode_text(data, file)[0], file).documents]
+    return [tree for tree, _ in _parse(decode_text(data, file)[0], file, budget or Budget()).documents]
+
+
+def charge(data: bytes, file: str, budget: Budget) -> None:
+    """Count a file that Helm or Kustomize is about to read. What is wrong with it is theirs to say."""
+    budget.spend(Cost(size=len(data)), file)
+    text = decode_text(data, file)[0]
+    if not _ANCHOR.search(text):
+        return budget.spend(Cost(values=count_values(text)), file)
+    try:
+        _parse(text, file, budget)
+    except ConfigError as error:
+        if isinstance(error, OverBudget):
+            raise
 
 
 def is_blank(text: str) -> bool:
@@ -86,14 +113,15 @@ def is_blank(text: str) -> bool:
     return _BLANK.fullmatch(text) is not None
 
 
-def _parse(text: str, file: str) -> Trees:
+def _parse(text: str, file: str, budget: Budget) -> Trees:
+    budget.spend(Cost(values=count_values(text)), file)
     start = text.lstrip()[:1]
     if start in ("{", "["):
         if file.lower().endswith(".json"):
             return parse_json(text, file)
         with suppress(ConfigError):  # It may be YAML in flow style.
             return parse_json(text, file)
-    return parse_yaml(text, file)
+    return parse_yaml(text, file, budget)
 
 
 def _refuse_joined_manifests(trees: Trees, file: str) -> None:

@@ -1,26 +1,17 @@
-"""From a file's bytes to text, as kubectl gets there, and the limits on what is read."""
+"""From a file's bytes to text, as kubectl gets there."""
 
-import codecs
+import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from cede.config.errors import ConfigError
+from cede.config.files.budget import check_file_size
 from cede.config.manifest import Origin
 
-MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 128  # The deepest CRDs in common use nest about 40 levels.
-MAX_ALIAS_BYTES = 8 * 2**20  # What all the aliases of one file may add, measured as JSON.
 
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _MARK_AT_SEPARATOR = re.compile(r"^\ufeff(?=---)|^(---.*\n)\ufeff", re.MULTILINE)
 
 
@@ -35,16 +26,15 @@ class Trees:
 
 def decode_text(data: bytes, file: str) -> tuple[str, list[str]]:
     """The text with LF line ends and a final newline, and any warnings about its encoding."""
-    if len(data) > MAX_BYTES:
-        raise ConfigError(f"larger than {MAX_BYTES // 2**20} MiB", where=file, hint="Split the file.")
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
+    check_file_size(len(data), file)
+    encoding = json.detect_encoding(data)
     warnings = []
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         text = data.decode(encoding, "replace")
         where = Origin(file, data[: error.start].decode(encoding, "replace").count("\n") + 1)
-        warnings.append(f"{where}: bytes that are not {encoding.upper()} became U+FFFD; save it as UTF-8")
+        warnings.append(f"{where}: bytes that are not valid text became U+FFFD; save it as UTF-8")
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if "\ufeff" in text:  # Files that were joined keep their marks.
         text = _MARK_AT_SEPARATOR.sub(r"\1", text)

@@ -11,11 +11,13 @@ import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from cede.config.errors import ConfigError
+from cede.config.files.budget import Budget, Cost, count_values
 from cede.config.files.scalars import Scalar, as_key, as_value, resolve_plain, resolve_tagged
-from cede.config.files.text import MAX_ALIAS_BYTES, MAX_DEPTH, TOO_DEEP, Trees, depth_of
+from cede.config.files.text import MAX_DEPTH, TOO_DEEP, Trees, depth_of
 from cede.config.manifest import Origin
 
 _MAX_WARNINGS = 100
+_ANCHOR_BYTES = 128  # Keeping one costs memory, even if no alias names it.
 _TEMPLATE_HINT = "If this is a template, it must be rendered first; if it is text, quote it."
 _HINTS = {
     r"^(<{7}|={7}|>{7})": "Resolve the merge conflict.",
@@ -27,8 +29,8 @@ _HINTS = {
 }
 
 
-def parse_yaml(text: str, file: str) -> Trees:
-    builder = _Builder(event_reader(text), file)
+def parse_yaml(text: str, file: str, budget: Budget) -> Trees:
+    builder = _Builder(event_reader(text), file, budget)
     try:
         return builder.stream()
     except yaml.YAMLError as error:
@@ -64,12 +66,12 @@ class _Anchor:
 
 
 class _Builder:
-    def __init__(self, next_event: Callable[[], Any], file: str) -> None:
+    def __init__(self, next_event: Callable[[], Any], file: str, budget: Budget) -> None:
         self._next = next_event
         self._file = file
         self._trees = Trees()
         self._anchors: dict[str, _Anchor] = {}
-        self._alias_bytes = 0
+        self._budget = budget
         # Manifests repeat a few hundred words, so each is resolved, and kept in memory, only once.
         self._plain_keys: dict[str, str] = {}
         self._plain_values: dict[str, Scalar] = {}
@@ -89,6 +91,7 @@ class _Builder:
             return self._expand(event, depth)
         anchor = None
         if event.anchor:
+            self._spend(_ANCHOR_BYTES, event)
             anchor = self._anchors[event.anchor] = _Anchor(event)
         tree: Any
         if kind is ScalarEvent:
@@ -107,7 +110,7 @@ class _Builder:
 
     def _mapping(self, start: Any, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        written: dict[str, Any] = {}  # The event of each key, merged keys aside.
+        written: dict[str, int] = {}  # The line of each key, merged keys aside.
         next_event, plain_keys = self._next, self._plain_keys
         while (kind := type(event := next_event())) is not MappingEndEvent:
             key = None
@@ -120,7 +123,7 @@ class _Builder:
                 key = self._key(event)
             if key in written:
                 self._repeated(key, written[key], event, start if depth == 1 else None)
-            written[key] = event
+            written[key] = event.start_mark.line + 1
             mapping[key] = self._node(next_event(), depth + 1)
         return mapping
 
@@ -172,23 +175,21 @@ class _Builder:
         """A copy, so that changing one part of a manifest never changes another."""
         anchor = self._anchor(alias)
         encoded = msgspec.json.encode(anchor.tree)
-        self._spend(len(encoded), alias)
+        self._spend(len(encoded), alias, count_values(encoded.decode()))
         if anchor.depth > MAX_DEPTH - depth + 1:
             raise self._error(TOO_DEEP, alias)
         return msgspec.json.decode(encoded)
 
-    def _spend(self, size: int, alias: Any) -> None:
-        self._alias_bytes += size
-        if self._alias_bytes > MAX_ALIAS_BYTES:
-            raise self._error(f"aliases expand to more than {MAX_ALIAS_BYTES // 2**20} MiB", alias)
+    def _spend(self, size: int, event: Any, values: int = 0) -> None:
+        self._budget.spend(Cost(values=values, alias_bytes=size), Origin(self._file, _line(event)))
 
-    def _repeated(self, key: str, first: Any, second: Any, root: Any) -> None:
+    def _repeated(self, key: str, first: int, second: Any, root: Any) -> None:
         if root is not None:
             self._trees.repeated_at_top.setdefault(_line(root), {})[key] = _line(second)
         if len(self._trees.warnings) < _MAX_WARNINGS:
             where = Origin(self._file, _line(second))
             self._trees.warnings.append(
-                f"{where}: the key {key!r:.80} repeats line {_line(first)}; the last value wins"
+                f"{where}: the key {key!r:.80} repeats line {first}; the last value wins"
             )
 
     def _error(self, what: str, event: Any, hint: str = "") -> ConfigError:

@@ -3,8 +3,9 @@ import traceback
 import pytest
 
 from cede.config.errors import ConfigError
+from cede.config.files.budget import MAX_FILE_BYTES
 from cede.config.files.reading import line_of, read_manifests
-from cede.config.files.text import MAX_BYTES, MAX_DEPTH
+from cede.config.files.text import MAX_DEPTH
 
 HEAD = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n"
 JSON_HEAD = '{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"},\n'
@@ -65,7 +66,7 @@ BROKEN = {
     "a Git LFS pointer": ("version https://git-lfs.github.com/spec/v1\n", "a.yaml: a Git LFS pointer"),
     "too deep": (f"{HEAD}k: {'[' * 5000}{']' * 5000}", "a.yaml:5: nested more than"),
     "too deep in JSON": (f'{JSON_HEAD}"k": {"[" * 5000}{"]" * 5000}}}', "nested more than"),
-    "too many aliases": (HEAD + BOMB, "aliases expand to more than"),
+    "too many aliases": (HEAD + BOMB, "a.yaml:.*with this file, .* more than"),
 }
 
 
@@ -81,12 +82,12 @@ def test_the_limits_leave_room_for_real_files():
     assert read(f"{HEAD}k: {'[' * (MAX_DEPTH - 1)}{']' * (MAX_DEPTH - 1)}").documents
     assert read(HEAD + "".join(f"k{n}: {'word ' * 200}\n" for n in range(6000))).documents
     with pytest.raises(ConfigError, match="larger than 64 MiB"):
-        read_manifests(bytes(MAX_BYTES + 1), "a.yaml")
+        read_manifests(bytes(MAX_FILE_BYTES + 1), "a.yaml")
 
 
-def test_utf16_without_a_mark_is_not_taken_for_another_kind_of_file():
-    with pytest.raises(ConfigError, match="UTF-8"):
-        read_manifests(HEAD.encode("utf-16-le"), "a.yaml", lenient=True)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_a_file_reads_the_same_in_each_unicode_encoding(encoding):
+    assert read_manifests(HEAD.encode(encoding), "a.yaml", lenient=True) == read(HEAD)
 
 
 @pytest.mark.parametrize(
