@@ -76,6 +76,12 @@ class Split:
     stable: str  # Keys of `weights`.
     canary: str
 
+    @property
+    def percent(self) -> float:
+        """The canary's part of what it and stable hold together."""
+        stable, canary = self.weights.get(self.stable, 0), self.weights.get(self.canary, 0)
+        return round(100 * canary / (stable + canary), 1) if canary else 0.0
+
     def share(self, destination: str) -> float:
         """The percentage of this route's requests that reach `destination`."""
         total = sum(self.weights.values())
@@ -91,3 +97,4 @@ class Reading:
     stable_hash: str | None = None
     canary_hash: str | None = None
     pending: str = ""  # Why the mesh has not accepted this version yet, where it reports that.
+    unresolved: str = ""  # Why the mesh cannot reach some backend. The canary gets no traffic meanwhile.

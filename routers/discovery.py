@@ -22,7 +22,7 @@ def routes_for(routing: Routing, *, strict: bool = True) -> tuple[Route, ...]:
     routes = service_routes(routing)
     for key in sorted(routing.routers):
         try:
-            routes += _routes_of(routing, key, strict=strict)
+            routes += routes_of(routing, key, strict=strict)
         except CedeError:
             if strict:
                 raise
@@ -32,7 +32,7 @@ def routes_for(routing: Routing, *, strict: bool = True) -> tuple[Route, ...]:
     return tuple(sorted(unique.values(), key=lambda route: route.role != "pin"))
 
 
-def _routes_of(routing: Routing, key: str, *, strict: bool) -> list[Route]:
+def routes_of(routing: Routing, key: str, *, strict: bool) -> list[Route]:
     where = place_of(routing, key)
     router = router_named(key, where)
     routes = list(router.routes(routing, parse(routing, key, router.settings, strict=strict)))

@@ -1,23 +1,16 @@
 """Gateway API: weights in the rules of an HTTPRoute, GRPCRoute, TCPRoute or TLSRoute."""
 
 import dataclasses
-import re
 
-from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, dig
 from cede.config.traffic import HeaderRoute, MirrorRoute, Reading, Route, Routing, Traffic
-from cede.routers import gateway_routes, gateway_rules
+from cede.routers import gateway_limits, gateway_routes, gateway_rules
 from cede.routers.gateway_matches import outline, scopes_of
 from cede.routers.gateway_routes import GROUP, GatewaySettings
-from cede.routers.lanes import Lane
+from cede.routers.lanes import FOLLOWED, Lane, with_namesakes
 from cede.routers.managed import ManagingRouter
 from cede.routers.protocol import Feature
 from cede.routers.trees import Node, nodes
-
-MAX_RULES = 16
-MAX_MATCHES = 128
-MAX_MATCHES_IN_A_RULE = 64
-_RULE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
 class GatewayApi(ManagingRouter):
@@ -35,7 +28,7 @@ class GatewayApi(ManagingRouter):
         return sees_requests and (feature == "setMirrorRoute" or bool(route.options.get("headers")))
 
     def all_lanes(self, route: Route, manifest: Manifest) -> list[Lane]:
-        return [
+        lanes = [
             Lane(
                 "spec.rules",
                 rule,
@@ -46,8 +39,11 @@ class GatewayApi(ManagingRouter):
             )
             for index, rule in enumerate(nodes(manifest, "spec", "rules"))
         ]
+        return with_namesakes(route, lanes, lambda backend: _namesake(route, backend))
 
     def lent(self, route: Route, lanes: list[Lane]) -> list[Lane]:
+        if FOLLOWED in route.options:
+            return [lane for lane in lanes if route.stable in lane.names or route.canary in lane.names]
         # Argo Rollouts also writes the weight of a rule that lists stable alone; following it must not fight.
         return [lane for lane in lanes if lane.holds_pair(route) or lane.names == [route.stable]]
 
@@ -64,13 +60,31 @@ class GatewayApi(ManagingRouter):
 
     def overlay(self, route: Route, manifest: Manifest, traffic: Traffic) -> Manifest:
         manifest = super().overlay(route, manifest, traffic)
-        names = [step.name for step in traffic.header_routes] + [x.name for x in traffic.mirror_routes]
-        if names:
-            _require_valid(route, names, nodes(manifest, "spec", "rules"))
+        if traffic.header_routes or traffic.mirror_routes:
+            added = [lane.node for lane in self.all_lanes(route, manifest) if self._is_managed(route, lane)]
+            gateway_limits.require_valid(route, nodes(manifest, "spec", "rules"), added)
         return manifest
 
     def read(self, route: Route, manifest: Manifest) -> Reading:
-        return dataclasses.replace(super().read(route, manifest), pending=_pending(route, manifest))
+        reading, reports = super().read(route, manifest), _reports(route, manifest)
+        generation = dig(manifest, "metadata", "generation", default=0)
+        pending, unresolved = [], []
+        for parent, condition in reports:
+            kind, holds = condition.get("type"), condition.get("status")
+            why = ": ".join(str(condition[key]) for key in ("reason", "message") if condition.get(key))
+            why = why or "no reason given"
+            if kind == "Accepted" and dig(condition, "observedGeneration", default=generation) < generation:
+                pending.append(f"{parent} has not yet accepted generation {generation}")
+            elif kind == "Accepted" and holds != "True":
+                pending.append(f"{parent} does not accept the route ({why})")
+            elif (kind, holds) == ("PartiallyInvalid", "True") and reading.managed:
+                pending.append(f"{parent} serves only some of the rules ({why})")
+            # Of any generation, or each write of ours would lift it.
+            elif (kind, holds) == ("ResolvedRefs", "False"):
+                unresolved.append(f"{parent} cannot resolve a reference ({why})")
+        return dataclasses.replace(
+            reading, pending=next(iter(pending), ""), unresolved=next(iter(unresolved), "")
+        )
 
     def check(self, route: Route, manifest: Manifest) -> list[str]:
         warnings = super().check(route, manifest)
@@ -90,44 +104,22 @@ def _name(route: Route, backend: Node) -> str:
     return name if namespace == route.options["namespace"] else f"{namespace}/{name}"
 
 
-def _require_valid(route: Route, names: list[str], rules: list[Node]) -> None:
-    """What the API server would refuse in mid-canary."""
-    where = f"{route.key}, spec.rules"
-    for name in names:
-        if not _RULE_NAME.fullmatch(name):
-            hint = "Name the managed route with lower-case letters, digits and dashes."
-            raise RouteError(f"{name!r} cannot be the name of a rule", where=where, hint=hint)
-    matches = [len(scopes_of(rule)) for rule in rules]
-    for what, count, limit in (
-        ("rules", len(rules), MAX_RULES),
-        ("matches", sum(matches), MAX_MATCHES),
-        ("matches in one rule", max(matches, default=0), MAX_MATCHES_IN_A_RULE),
-    ):
-        if count > limit:
-            raise RouteError(
-                f"with its header and mirror routes it would have {count} {what}, and the limit is {limit}",
-                where=where,
-                hint=f"Move some rules to another {route.key.kind}.",
-            )
+def _namesake(route: Route, backend: Node) -> str:
+    """The plugin goes by the name alone. For cede only a Service's multi-cluster import can stand in."""
+    local = (backend.get("namespace") or route.key.namespace) == route.options["namespace"]
+    imported = local and backend.get("kind") == "ServiceImport"
+    return str(backend.get("name")) if imported or FOLLOWED in route.options else ""
 
 
-def _pending(route: Route, manifest: Manifest) -> str:
-    """Why some gateway does not serve this generation yet. Where no controller reports, nothing is."""
-    generation = dig(manifest, "metadata", "generation", default=0)
+def _reports(route: Route, manifest: Manifest) -> list[tuple[str, Node]]:
+    """Each gateway's conditions, but for those of one that the route has since moved away from."""
     attached = [_parent(route, each) for each in nodes(manifest, "spec", "parentRefs")]
-    for status in nodes(manifest, "status", "parents"):
-        parent = _parent(route, status.get("parentRef"))
-        if parent not in attached:  # Left behind by a gateway that the route has since moved away from.
-            continue
-        for condition in nodes(status, "conditions"):
-            if condition.get("type") != "Accepted":
-                continue
-            if dig(condition, "observedGeneration", default=generation) < generation:
-                return f"{parent[0]} has not yet accepted generation {generation}"
-            if condition.get("status") != "True":
-                why = ": ".join(str(condition[key]) for key in ("reason", "message") if condition.get(key))
-                return f"{parent[0]} does not accept the route ({why or 'no reason given'})"
-    return ""
+    return [
+        (parent[0], condition)
+        for status in nodes(manifest, "status", "parents")
+        if (parent := _parent(route, status.get("parentRef"))) in attached
+        for condition in nodes(status, "conditions")
+    ]
 
 
 def _parent(route: Route, reference: Node | None) -> tuple[str, str]:

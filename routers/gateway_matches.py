@@ -5,7 +5,7 @@ from typing import Any
 
 from cede.config.errors import RouteError
 from cede.config.manifest import dig
-from cede.routers.conditions import Condition, both, required
+from cede.routers.conditions import Condition, both, mirror_conditions
 from cede.routers.trees import Node, nodes
 
 # Conditions that must all hold, by field. What always holds is left out, so server defaults change nothing.
@@ -72,13 +72,13 @@ def _typed(condition: Condition) -> Node:
 
 def mirrored_scopes(match: Node, where: str, *, grpc: bool) -> list[Scope]:
     """The alternatives that one entry of a mirror step's `match` stands for."""
-    headers = match.get("headers") or {}
-    scope: Scope = {("headers", name.lower()): required(value, where) for name, value in headers.items()}
-    if match.get("path") and (path := required(match["path"], where)) != _EVERY_PATH:
+    asked = mirror_conditions(match, where)
+    path, wanted = asked.pop(PATH, _EVERY_PATH), asked.pop(_METHOD, None)
+    scope: Scope = {("headers", name.lower()): condition for (_, name), condition in asked.items()}
+    if path != _EVERY_PATH:
         scope |= _grpc_call(path, where) if grpc else {PATH: path}
-    if not match.get("method"):
+    if wanted is None:
         return [scope]
-    wanted = required(match["method"], where)
     methods = [each for name in _HTTP_METHODS if (each := both(wanted, Condition("exact", name), where))]
     if grpc:  # Every gRPC call is a POST.
         return [scope] if Condition("exact", "POST") in methods else []

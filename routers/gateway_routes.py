@@ -48,6 +48,7 @@ class GatewaySettings(Settings, frozen=True):
     grpc_route_selector: Selector | None = None
     tcp_route_selector: Selector | None = None
     tls_route_selector: Selector | None = None
+    config_map: str = ""  # Where the plugin kept its notes up to v0.12. cede needs none.
     disable_in_progress_label: bool = False
     in_progress_label_key: str = ""
     in_progress_label_value: str = ""

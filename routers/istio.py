@@ -7,16 +7,17 @@ from msgspec.structs import replace
 
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, ObjectKey, dig
-from cede.config.traffic import HeaderRoute, MirrorRoute, Route, Routing
-from cede.routers import istio_matches, istio_routes
+from cede.config.traffic import HeaderRoute, MirrorRoute, Route, Routing, Traffic
+from cede.routers import istio_delegates, istio_matches, istio_routes
 from cede.routers.istio_routes import GROUP, SECTIONS, IstioSettings, merged, resolve_host
-from cede.routers.lanes import Lane
+from cede.routers.lanes import FOLLOWED, Lane, with_namesakes
 from cede.routers.managed import ManagingRouter
 from cede.routers.protocol import Feature, Lookup
 from cede.routers.trees import Node, nodes
 from cede.routers.weighted import missing_backends
 
 _HTTP = "spec.http"
+_NAME_THE_ROOT = "In the Rollout, name the root VirtualService and its delegating route."
 
 
 class Istio(ManagingRouter):
@@ -34,7 +35,7 @@ class Istio(ManagingRouter):
         return not route.options.get("noHttp")
 
     def all_lanes(self, route: Route, manifest: Manifest) -> list[Lane]:
-        return [
+        lanes = [
             Lane(
                 f"spec.{section}",
                 node,
@@ -46,6 +47,7 @@ class Istio(ManagingRouter):
             for section in SECTIONS
             for index, node in enumerate(nodes(manifest, "spec", section))
         ]
+        return with_namesakes(route, lanes, lambda entry: _namesake(route, entry))
 
     def steered(self, route: Route, lanes: list[Lane]) -> list[Lane]:
         return [lane for lane in lanes if lane.holds_pair(route) and _is_selected(route, lane)]
@@ -58,6 +60,30 @@ class Istio(ManagingRouter):
                     raise _not_a_split(route, lane)
             _refuse_ambiguity(route, section, own)
         super().validate(route, lanes)
+
+    def overlay(self, route: Route, manifest: Manifest, traffic: Traffic) -> Manifest:
+        if traffic.mirror_routes and _lacks_root(route, manifest):
+            what = "a mirror step in a delegate may undo the rewrite or mirror of a root that is unknown"
+            raise RouteError(what, where=route.key, hint=_NAME_THE_ROOT)
+        manifest = super().overlay(route, manifest, traffic)
+        asked = [str(x.get("headerName")) for step in traffic.header_routes for x in step.match]
+        asked += [
+            name for step in traffic.mirror_routes for x in step.match for name in x.get("headers") or ()
+        ]
+        by_claim = any(str(name).lower().startswith(istio_matches.CLAIMS) for name in asked)
+        if by_claim and "mesh" in (dig(manifest, "spec", "gateways") or ["mesh"]):
+            what = "Istio routes by a JWT claim only in a VirtualService that is bound to gateways alone"
+            raise RouteError(what, where=route.key, hint="In the step, match on a header.")
+        return manifest
+
+    def check(self, route: Route, manifest: Manifest) -> list[str]:
+        warnings = super().check(route, manifest)
+        for section, setting in zip(SECTIONS, ("routes", "tls", "tcp"), strict=True):
+            if setting in route.options and not nodes(manifest, "spec", section):
+                warnings.append(f"{route.key}: the Rollout names routes in spec.{section}, which has none")
+        if route.managed and _lacks_root(route, manifest):
+            warnings.append(f"{route.key}: header steps cannot be checked against its root. {_NAME_THE_ROOT}")
+        return warnings
 
     def header_route(self, route: Route, parent: Lane, lanes: list[Lane], step: HeaderRoute) -> Node | None:
         return istio_matches.header_route(route, parent, step)
@@ -84,17 +110,27 @@ class Istio(ManagingRouter):
         ]
         shared = {k: v for k, v in route.options.items() if k in ("namespace", "services", "rule", "host")}
         for lane in handed:
-            target = lane.node["delegate"]
-            key = route.key._replace(namespace=target.get("namespace") or route.key.namespace)
-            yield replace(route, key=key._replace(name=target["name"]), options=shared | {"delegate": True})
+            key = _delegate(route, lane)
+            roots = [istio_delegates.outline(x.node) for x in http if _delegate(route, x) == key]
+            noted = {"roots": roots} if route.managed and any(roots) else {}
+            yield replace(route, key=key, options=shared | noted | {"delegate": True})
         options = {key: value for key, value in route.options.items() if key not in ("routes", "noHttp")}
         if kept := [name for name in names if name not in [lane.name for lane in handed]]:
             options["routes"] = kept
         steered = self.steered(route, lanes)
-        if not kept and all(lane.section != _HTTP for lane in steered):
+        if not (kept and http) and all(lane.section != _HTTP for lane in steered):
             options["noHttp"] = True
         if not handed or kept or steered or "tls" in options or "tcp" in options:
             yield replace(route, options=options)
+
+
+def _delegate(route: Route, lane: Lane) -> ObjectKey:
+    namespace, name = (dig(lane.node, "delegate", part) for part in ("namespace", "name"))
+    return route.key._replace(namespace=namespace or route.key.namespace, name=name)
+
+
+def _lacks_root(route: Route, manifest: Manifest) -> bool:
+    return not dig(manifest, "spec", "hosts") and not route.options.get("delegate")
 
 
 def _with_host(route: Route, lookup: Lookup) -> Route:
@@ -116,6 +152,20 @@ def _backends(route: Route, entries: list[Node]) -> list[tuple[str, Node]]:
         other = f"{host}/{subset}" if subset else host
         backends.append((ours.get((host, subset)) or ours.get((host, None)) or other, entry))
     return backends
+
+
+def _namesake(route: Route, entry: Node) -> str:
+    """Argo Rollouts goes by a host's first label, or by the subset on any host.
+
+    cede itself does the first, unless the host is plainly a Service of another namespace.
+    """
+    host, subset = _target(route, entry)
+    label, *domain = host.split(".")
+    by_label = dict(zip(route.options.get("services", ()), (route.stable, route.canary), strict=False))
+    if FOLLOWED in route.options:
+        return by_label.get(label) or (subset if "rule" in route.options else "")
+    elsewhere = len(domain) == 1 or (domain[1:2] == ["svc"] and domain[0] != route.options["namespace"])
+    return "" if elsewhere else by_label.get(label, "")
 
 
 def _target(route: Route, entry: Node) -> tuple[str, str]:
@@ -158,7 +208,12 @@ def _is_selected(route: Route, lane: Lane) -> bool:
 
 
 def _named(route: Route, section: str, lanes: list[Lane]) -> Iterator[Lane]:
-    """The lanes that the Rollout asks for one by one. Each request must find something."""
+    """The lanes that the Rollout asks for one by one. Each request must find something.
+
+    As for Argo Rollouts, a section that the VirtualService lacks is passed over.
+    """
+    if not lanes:
+        return
     described = [lane.name if section == "http" else _selector_of(lane) for lane in lanes]
     for wanted in route.options.get("routes" if section == "http" else section, ()):
         if wanted not in described:

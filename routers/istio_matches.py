@@ -1,58 +1,69 @@
 """Derives Istio's header and mirror routes from a weighted route, keeping its scope and its options."""
 
+import re
+
+from cede.config.errors import RouteError
 from cede.config.manifest import clone, dig
 from cede.config.traffic import HeaderRoute, MirrorRoute, Route
-from cede.routers.conditions import Condition, both, header_conditions, required, rewrite_conflict
+from cede.routers.conditions import (
+    HEADER_NAME,
+    Condition,
+    both,
+    header_conditions,
+    mirror_conditions,
+    rewrite_conflict,
+)
+from cede.routers.istio_delegates import MUST_REPEAT, fits, joined
 from cede.routers.lanes import Lane
-from cede.routers.trees import Node, nodes
+from cede.routers.trees import Node, nodes, put
 
 # Conditions that must all hold, by field; a header's field is ("headers", its name).
 _Wanted = dict[tuple[str, ...], Condition]
+
+CLAIMS = "@request.auth.claims"
+_HEADER = re.compile(rf"{HEADER_NAME}|:(method|scheme|authority|path)|{re.escape(CLAIMS)}(\..+|\[.+\])")
+_LONGEST_REGEX = 1024
 
 
 def header_route(route: Route, parent: Lane, step: HeaderRoute) -> Node | None:
     """Any one of the step's headers sends a request to the canary."""
     where = parent.place(route)
     wanted: list[_Wanted] = [{("headers", name): value} for name, value in header_conditions(step, where)]
-    body = _narrowed(parent, wanted, where)
+    body = _narrowed(route, parent, wanted)
     canary = clone(parent.backend(route.canary) or {})
     return body and body | {"route": [canary | {"weight": 100}]}
 
 
 def mirror_route(route: Route, parent: Lane, step: MirrorRoute) -> Node | None:
     where = parent.place(route)
-    body = _narrowed(parent, [_mirror_conditions(match, where) for match in step.match], where)
+    body = _narrowed(route, parent, [mirror_conditions(match, where) for match in step.match])
     if body is None:
         return None
     canary = clone(dig(parent.backend(route.canary), "destination"))
     percentage = {"value": step.percentage}
+    # A delegate's route inherits each of its root's fields that it does not set.
+    inherited = {field for root in route.options.get("roots", ()) for field in root.get("mirroring", ())}
+    if inherited and ("mirror" in body or {"mirror", "mirrors"} <= inherited):
+        hint = "Write the mirrors of both as a list, under the delegate's `mirrors`."
+        raise RouteError("a mirror step would displace a mirror of its root", where=where, hint=hint)
     # Istio takes `mirror` or `mirrors`, never both, so a mirror from Git moves into the list.
     if "mirror" in body:
         share = body.pop("mirrorPercentage", {"value": body.pop("mirrorPercent", 100)})
         body["mirrors"] = [{"destination": body.pop("mirror"), "percentage": share}]
-    if body.get("mirrors"):
-        return body | {"mirrors": [*body["mirrors"], {"destination": canary, "percentage": percentage}]}
+    if body.get("mirrors") or "mirror" in inherited:
+        return body | {
+            "mirrors": [*nodes(body, "mirrors"), {"destination": canary, "percentage": percentage}]
+        }
     return body | {"mirror": canary, "mirrorPercentage": percentage}
 
 
-def _mirror_conditions(match: Node, where: str) -> _Wanted:
-    given = {("method",): match.get("method"), ("uri",): match.get("path")}
-    headers = {("headers", name): value for name, value in (match.get("headers") or {}).items()}
-    return {field: required(value, where) for field, value in (*given.items(), *headers.items()) if value}
-
-
-def _narrowed(parent: Lane, alternatives: list[_Wanted], where: str) -> Node | None:
-    matches = []
-    for scope in nodes(parent.node, "match") or [{}]:
-        for wanted in alternatives:
-            match = _combined(scope, wanted, where)
-            if match is None or match in matches:
-                continue
-            rewrites = dig(parent.node, "rewrite", "uri") is not None
-            replaces_prefix = dig(scope, "uri", "prefix") is not None or "uri" not in scope
-            if rewrites and replaces_prefix and match.get("uri") != scope.get("uri"):
-                raise rewrite_conflict(where)
-            matches.append(match)
+def _narrowed(route: Route, parent: Lane, alternatives: list[_Wanted]) -> Node | None:
+    where = parent.place(route)
+    matches, *others = (
+        _matches(root, parent, alternatives, where) for root in route.options.get("roots", [{}])
+    )
+    if any(each != matches for each in others):
+        raise _outside_root(where)
     if not matches:
         return None
     body = clone(parent.node) | {"match": matches}
@@ -61,18 +72,69 @@ def _narrowed(parent: Lane, alternatives: list[_Wanted], where: str) -> Node | N
     return body
 
 
-def _combined(scope: Node, wanted: _Wanted, where: str) -> Node | None:
-    match = clone(scope)
+def _matches(root: Node, parent: Lane, alternatives: list[_Wanted], where: str) -> list[Node]:
+    """Those to write, so that Istio arrives at the step's requests once it has joined them to `root`."""
+    outers, rewrite = nodes(root, "match"), parent.node.get("rewrite")
+    rewrites = root.get("rewrites") if rewrite is None else dig(rewrite, "uri") is not None
+    scopes = [
+        (outer, own) for own in parent.match for outer in outers or [{}] if not outer or fits(outer, own)
+    ]
+    if not parent.match:
+        scopes = [(x, {field: x[field] for field in MUST_REPEAT if x.get(field)}) for x in outers or [{}]]
+    matches, meant = [], []
+    for outer, own in scopes:
+        scope = joined(outer, own)
+        for wanted in alternatives:
+            if (match := _combined(outer, own, wanted, where)) is None:
+                continue
+            meant.append(joined(outer, match))
+            replaces_prefix = dig(scope, "uri", "prefix") is not None or "uri" not in scope
+            if rewrites and replaces_prefix and meant[-1].get("uri") != scope.get("uri"):
+                raise rewrite_conflict(where)
+            if match not in matches:
+                matches.append(match)
+    for match in matches if outers else ():
+        served = [joined(outer, match) for outer in outers if not match or fits(outer, match)]
+        if not served or any(each not in meant for each in served):
+            raise _outside_root(where)
+    return matches
+
+
+def _combined(outer: Node, own: Node, wanted: _Wanted, where: str) -> Node | None:
+    match = clone(own)
     for field, condition in wanted.items():
-        holder, key = match, field[-1].lower()
-        if field[0] == "headers":
-            holder = match["headers"] = match.get("headers") or {}
-            key = next((name for name in holder if name.lower() == key), key)
-        present = Condition.of(holder.get(key))
-        if field == ("uri",) and present == Condition("prefix", "/"):
-            present = None
-        narrowed = both(present, condition, where)
+        scope = joined(outer, match)
+        path = _field(scope, field, where)
+        if condition.kind == "regex" and len(condition.value.encode()) > _LONGEST_REGEX:
+            raise RouteError(
+                f"Istio takes no regex over {_LONGEST_REGEX} bytes", where=where, hint="Shorten it."
+            )
+        present = Condition.of(dig(scope, *path))
+        anything = path == ("uri",) and present == Condition("prefix", "/")
+        narrowed = both(None if anything else present, condition, where)
         if narrowed is None:
             return None
-        holder[key] = {narrowed.kind: narrowed.value}
+        if narrowed == present and narrowed.kind == "regex":
+            continue  # Istio lets a delegate inherit a regex, but not repeat it.
+        if path[0] == "headers":
+            put(match, "headers", path[1], {narrowed.kind: narrowed.value})
+        else:
+            match[path[0]] = {narrowed.kind: narrowed.value}
     return match
+
+
+def _field(scope: Node, field: tuple[str, ...], where: str) -> tuple[str, ...]:
+    """Where a match holds it. A claim keeps its case, and a header is spelt as the route spells it."""
+    if field[0] != "headers":
+        return ("uri",) if field == ("path",) else field
+    name = field[1].lower()
+    if not _HEADER.fullmatch(name):
+        raise RouteError(f"{field[1]!r} cannot be a header name", where=where, hint="Correct the step.")
+    if name.startswith(CLAIMS):
+        return "headers", CLAIMS + field[1][len(CLAIMS) :]
+    return "headers", next((each for each in scope.get("headers") or () if each.lower() == name), name)
+
+
+def _outside_root(where: str) -> RouteError:
+    what = "Istio would not join the step's match to that of the root route which delegates here"
+    return RouteError(what, where=where, hint="In the step, match on something that the root does not.")

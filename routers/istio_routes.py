@@ -2,7 +2,8 @@
 
 A Route's options say what is steered: the HTTP `routes` by name, the `sole` HTTP route, every HTTP route of
 a `delegate`, and `tls` and `tcp` selectors. `services` are the two Services' hosts. At subset level `rule`
-is the DestinationRule, and `host` is its host once bound.
+is the DestinationRule, and `host` is its host once bound. `roots` outlines the routes that hand requests to
+a delegate.
 """
 
 from collections.abc import Iterable
@@ -98,7 +99,7 @@ def merged(mentions: Iterable[Route]) -> list[Route]:
     for route in mentions:
         first = by_key.setdefault(route.key, route)
         options = route.options | first.options
-        for name in ("routes", "tls", "tcp"):
+        for name in ("routes", "tls", "tcp", "roots"):
             if added := [each for each in route.options.get(name, []) if each not in options[name]]:
                 options[name] = [*options[name], *added]
         by_key[route.key] = replace(first, options=options)

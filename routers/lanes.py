@@ -8,6 +8,8 @@ from cede.config.manifest import digest
 from cede.config.traffic import Route
 from cede.routers.trees import Node
 
+FOLLOWED = "followed"  # A Route's option: another controller runs the rollout. It is never stored.
+
 
 @dataclass(eq=False)
 class Lane:
@@ -21,6 +23,8 @@ class Lane:
     match: Any = None  # What it matches, in a form that the API server's defaults do not change.
     # Other rollouts' mirror routes, which repeat this lane's backends and must keep its weights.
     copies: list["Lane"] = field(default_factory=list)
+
+    taken_for: dict[str, str] = field(default_factory=dict)  # Backends that only resemble one of the pair.
 
     @property
     def label(self) -> str:
@@ -53,6 +57,26 @@ class Lane:
         """How a loan refers to this lane."""
         likeness = {"in": self.section, "match": digest(self.match)[:8], "to": digest(sorted(self.names))[:8]}
         return likeness | {"name": self.name} if self.name else likeness
+
+
+def with_namesakes(route: Route, lanes: list[Lane], namesake: Callable[[Node], str]) -> list[Lane]:
+    """Counts backends as stable or canary by the name that Argo Rollouts would give them.
+
+    Under that controller all of them do, and a second one is NAME#POSITION. cede itself steers a namesake
+    only for want of the pair, on a lane that the Rollout names or in an object that has no pair at all.
+    """
+    followed, paired = route.options.get(FOLLOWED), any(lane.holds_pair(route) for lane in lanes)
+    pair = route.stable, route.canary
+    for lane in lanes:
+        if paired and not followed and lane.name not in route.options.get("routes", ()):
+            continue
+        for position, (name, node) in enumerate(lane.backends):
+            alias = name if name in pair else namesake(node)
+            if alias in pair and alias not in lane.names:
+                lane.backends[position], lane.taken_for[name] = (alias, node), alias
+            elif alias in pair and followed and lane.backend(alias) is not node:
+                lane.backends[position] = f"{alias}#{position}", node
+    return lanes
 
 
 # An unnamed lane is recognised by as much as is left of it: an edit may change its match, or its backends.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
+from msgspec import inspect
 
 from cede.config.errors import RouteError, UnsupportedError
 from cede.config.traffic import Routing
@@ -22,6 +23,8 @@ def place_of(routing: Routing, router: str) -> str:
 
 def parse(routing: Routing, router: str, shape: Any, *, strict: bool) -> Any:
     given = _without_nulls(routing.routers[router] or {})
+    if "/" in router:
+        given = _in_any_case(given, inspect.type_info(shape))
     try:
         parsed = msgspec.convert(given, shape)
     except msgspec.ValidationError as error:
@@ -49,6 +52,24 @@ def _without_nulls(tree: Any) -> Any:
     if isinstance(tree, dict):
         return {key: _without_nulls(value) for key, value in tree.items() if value is not None}
     return [_without_nulls(item) for item in tree] if isinstance(tree, list) else tree
+
+
+def _in_any_case(given: Any, shape: inspect.Type) -> Any:
+    """No CRD checks a plugin's settings, and Go reads their keys in any case."""
+    match shape, given:
+        case inspect.UnionType(types=(first, *_)), _:
+            return _in_any_case(given, first)
+        case inspect.CollectionType(item_type=item_type), list():
+            return [_in_any_case(item, item_type) for item in given]
+        case inspect.StructType(fields=fields), dict():
+            known = {field.encode_name.lower(): field for field in fields}
+            return dict(
+                (field.encode_name, _in_any_case(value, field.type))
+                if (field := known.get(key.lower()))
+                else (key, value)
+                for key, value in given.items()
+            )
+    return given
 
 
 def _unknown_keys(given: Any, understood: Any, prefix: str = "") -> Iterator[str]:

@@ -1,8 +1,13 @@
 """Traefik: weights in a weighted TraefikService."""
 
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.traffic import Route, Routing
-from cede.routers.lanes import Lane
+from cede.routers.lanes import FOLLOWED, Lane, with_namesakes
+from cede.routers.protocol import Lookup
 from cede.routers.settings import Name, Settings, service_pair
 from cede.routers.trees import Node, nodes
 from cede.routers.weighted import WeightedRouter
@@ -25,9 +30,20 @@ class Traefik(WeightedRouter):
         )
         return [Route(KEY, key, "split", *service_pair(routing, KEY), fields=(_SERVICES,))]
 
+    def bind(self, routes: Sequence[Route], lookup: Lookup) -> list[Route]:
+        """Before v3 Traefik's kinds were of another group, which Argo Rollouts can be told to use."""
+        older = [replace(route, key=route.key._replace(group="traefik.containo.us")) for route in routes]
+        return [
+            new if lookup(new.key) or not lookup(old.key) else old
+            for new, old in zip(routes, older, strict=True)
+        ]
+
     def lanes(self, route: Route, manifest: Manifest) -> list[Lane]:
         backends = [(_name(route, each), each) for each in nodes(manifest, *_SERVICES)]
-        return [Lane(".".join(_SERVICES), dig(manifest, "spec", "weighted"), backends)] if backends else []
+        lanes = [Lane(".".join(_SERVICES), dig(manifest, "spec", "weighted"), backends)] if backends else []
+        return (
+            with_namesakes(route, lanes, lambda x: str(x.get("name"))) if FOLLOWED in route.options else lanes
+        )
 
 
 def _name(route: Route, backend: Node) -> str:

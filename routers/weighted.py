@@ -3,7 +3,7 @@
 from abc import abstractmethod
 
 from cede.config.errors import RouteError
-from cede.config.manifest import Manifest
+from cede.config.manifest import Manifest, dig
 from cede.config.traffic import Leaves, Reading, Route, Split, Traffic
 from cede.routers.lanes import Lane, recognise, recognise_renamed
 from cede.routers.protocol import Router
@@ -83,6 +83,11 @@ class WeightedRouter(Router):
         warnings = []
         for lane in lanes:
             if lane in steered:
+                warnings += [
+                    f"{lane.place(route)}: {name} is taken for {alias} by its name alone; make sure that it "
+                    "leads to that Service"
+                    for name, alias in lane.taken_for.items()
+                ]
                 pair = self._pair(route, lane)
                 pair.require_share()
                 if pair.canary:
@@ -123,5 +128,5 @@ def missing_backends(route: Route, where: str, lanes: list[Lane]) -> RouteError:
 
 
 def _pair_weights(route: Route, lane: Lane) -> Node:
-    backends = {name: lane.backend(name) for name in (route.stable, route.canary)}
-    return {name: backend.get("weight") for name, backend in backends.items() if backend is not None}
+    names = [name for name in lane.names if name.partition("#")[0] in (route.stable, route.canary)]
+    return {name: dig(lane.backend(name), "weight") for name in names}

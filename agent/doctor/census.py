@@ -11,7 +11,7 @@ from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Forbidden
 from cede.agent.lending.loans import loans_of
 from cede.agent.planning.claims import is_in_flight
-from cede.agent.planning.unfollowed import lacking_router
+from cede.agent.planning.unfollowed import lacking_router, may_be_unknown_route
 from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Manifest, ObjectKey, dig, uid
 from cede.config.names import DRIVEN_KINDS
@@ -63,11 +63,11 @@ class Census:
         self._objects = {ObjectKey.of(each): each for each in found}
         self._rollouts = {uid(each): each for kind in DRIVEN_KINDS for each in self._list_rollouts(kind)}
         self._named: dict[ObjectKey, list[Steering]] = defaultdict(list)
-        self._unreadable: set[str] = set()
+        self._unreadable: set[ObjectKey] = set()
         for rollout in self._rollouts.values():
             key, moving = ObjectKey.of(rollout), is_moving(rollout, now)
             if moving and (router := lacking_router(rollout)):
-                self._unreadable.add(key.namespace)
+                self._unreadable.add(key)
                 what = f"{key} is moving through {router!r}, which cede does not support"
                 self.warnings.append(f"the routes in {key.namespace} were not examined: {what}")
             for route in self._routes_of(rollout):
@@ -120,7 +120,7 @@ class Census:
             steerings.append(Steering(loan.borrower, loan.route, rollout, rollout is not None or unseen))
         candidates = self._named.get(key, []) + self._named.get(key._replace(name=""), [])
         steerings += [each for each in candidates if routers.selects(each.route, live)]
-        return Patient(live, tuple(steerings), key.kind != "Service" and key.namespace in self._unreadable)
+        return Patient(live, tuple(steerings), any(may_be_unknown_route(key, x) for x in self._unreadable))
 
 
 def is_moving(rollout: Manifest, now: float) -> bool:

@@ -51,7 +51,7 @@ class Claims:
     """Make this after reading the objects, so that it knows of any rollout that has written to them."""
 
     def __init__(self, target: Target, desired: Desired, lookup: Lookup) -> None:
-        self._target, self._desired, self._lookup = target, desired, lookup
+        self._target, self._desired, self.lookup, self.clock = target, desired, lookup, target.clock
         self._followed: dict[ObjectKey, bool] = {}
         self._lock = threading.Lock()
         # These make requests. Python 3.11's cached_property would hold up every other app meanwhile.
@@ -79,7 +79,10 @@ class Claims:
         wanted = self._desired.objects.get(key)
         if wanted is None:
             return any(claim.rollout == key for claim in self.on(manifest))
-        return any(routers.selects(route, manifest) for route in self._routes(wanted.manifest))
+        return self.steers(wanted.manifest, manifest)
+
+    def steers(self, rollout: Manifest, manifest: Manifest) -> bool:
+        return any(routers.selects(route, manifest) for route in self._routes(rollout))
 
     def followed(self, key: ObjectKey, rollout: Manifest) -> bool:
         if key not in self._followed:
@@ -153,7 +156,7 @@ class Claims:
         if kinds.isdisjoint(self._places):
             return ()  # Binding another team's Rollout would cost requests.
         with suppress(CedeError):
-            routes = routers.bind(routes, self._lookup)
+            routes = routers.bind(routes, self.lookup)
         return tuple(route for route in routes if route.role != "generated")
 
     @cached_property

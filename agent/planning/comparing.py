@@ -97,7 +97,7 @@ class _Existing:
             self.warnings.append(
                 f"{wanted.key} is being deleted; the first sync after it has gone creates it"
             )
-        composer = Composer(wanted.manifest, live, comparer.claims)
+        composer = Composer(wanted.manifest, live, comparer.claims, recorded)
         self.ignored = self._ignore(composer)
         self.composed: Composed = composer.compose(self.ignored.manifest)
         self.sent = self.composed.manifest

@@ -1,27 +1,25 @@
 """Lays the rollouts' traffic state over Git's version of an object, so that one apply carries both."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
 
 from cede import routers
+from cede.agent.clock import timestamp
 from cede.agent.cluster.errors import Forbidden
-from cede.agent.lending.holding import is_resting, roots_of
+from cede.agent.lending.holding import is_resting, moves, roots_of
 from cede.agent.lending.loans import Loan, Loans, loans_of, with_loans
 from cede.agent.planning.claims import Claim, Claims
 from cede.config.errors import RouteError
-from cede.config.manifest import Manifest, ObjectKey, annotations, clone, dig, uid
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
 from cede.config.names import DRIVEN_KINDS, HASH_LABEL, PINNED_BY_ANNOTATION
-from cede.config.traffic import Reading, Route, Routing, Split, Traffic
+from cede.config.traffic import Reading, Route, Routing, Traffic
 from cede.diffing.fieldsets import FieldPath, field_path
+from cede.diffing.normalising import covers
 from cede.diffing.results import OpenLoan
-from cede.routers.lanes import recognise
+from cede.routers import following
 from cede.routers.pins import service_routes, subset_route
-from cede.routers.registry import router_named
-from cede.routers.trees import Node, nodes
-from cede.routers.weighted import WeightedRouter
 
 # Where a rollout manager's entry is stale even though no Rollout names the object any more.
 ROUTE_FIELDS = {
@@ -44,10 +42,13 @@ class Composed:
 class Composer:
     """For one object."""
 
-    def __init__(self, git: Manifest, live: Manifest | None, claims: Claims) -> None:
-        self._git, self._live, self._all = git, live, claims
+    def __init__(
+        self, git: Manifest, live: Manifest | None, claims: Claims, synced: Manifest | None = None
+    ) -> None:
+        self._git, self._live, self._all, self._synced = git, live, claims, synced
         self._claims = claims.on(git)
         self._loans = {key: loan for key, loan in loans_of(live).items() if self._stands(key, loan)}
+        self._loans |= self._lost_loans()
         self._claims += self._unnamed_pins()
 
     def without_traffic(self, manifest: Manifest) -> Manifest:
@@ -102,32 +103,82 @@ class Composer:
 
     def _apply_claim(self, composed: Composed, claim: Claim) -> bool:
         """Returns whether the rollout is at rest."""
-        route, live = claim.route, self._live
-        reading = routers.read(route, live) if live else Reading()
+        route, live, theirs = claim.route, self._live or {}, following.followed(claim.route)
         # Another controller may move traffic before or after its status says so.
-        moving = claim.in_flight or (claim.live is not None and not is_resting(reading) and claim.followed())
+        stirring = claim.in_flight or not is_resting(routers.read(theirs, live))
+        followed = claim.live is not None and stirring and claim.followed()
+        route = theirs if followed else route
+        reading, moving = routers.read(route, live), claim.in_flight or followed
+        manifest = composed.manifest
         if live and (moving or reading.stable_hash or reading.canary_hash):
-            composed.manifest = self._with_live_traffic(route, composed.manifest, live)
-            if moving and (is_experiments := _experiment_test(claim.live)):
-                _keep_experiment(route, composed.manifest, clone(live), is_experiments)
-            if not is_resting(reading):
-                composed.loans.append(_followed_loan(claim, reading))
+            manifest = following.with_live_traffic(route, manifest, live)
         elif route.role != "pin":
-            composed.manifest = routers.overlay(route, composed.manifest, Traffic())
+            manifest = routers.overlay(route, manifest, Traffic())
+        if route.role == "pin":
+            manifest = self._with_lost_pins(claim, manifest)
+        elif claim.live and not reading.splits:
+            manifest = self._with_lost_weights(claim, route, manifest, followed=followed)
+        if claim.live and live and moving:
+            manifest = following.with_additions(route, manifest, live, self._synced, claim.live)
+        composed.manifest = manifest
+        if not is_resting(reading := routers.read(route, manifest)):
+            composed.loans.append(_followed_loan(claim, reading))
         return not moving
 
-    def _with_live_traffic(self, route: Route, manifest: Manifest, live: Manifest) -> Manifest:
-        carrying = routers.restore(route, manifest, routers.borrowed(route, live))
-        had, has = (
-            {_percent(split) for split in routers.read(route, each).splits} for each in (live, carrying)
-        )
-        if any(had) and not had & has:
+    def _with_lost_pins(self, claim: Claim, manifest: Manifest) -> Manifest:
+        """A Service or subset that is made again must never select the pods of every revision."""
+        route = claim.route
+        had, has = (routers.borrowed(route, each)["pins"] for each in (self._live or {}, manifest))
+        if has.keys() <= had.keys():
+            return manifest
+        traffic = self._stored_traffic(claim)
+        stored = {route.stable: traffic.stable_hash, route.canary: traffic.canary_hash}
+        if not (pins := {name: stored[name] for name in has.keys() - had.keys() if stored[name]}):
+            return manifest
+        claimant = annotations(manifest).get(PINNED_BY_ANNOTATION, claim.rollout.name)
+        return routers.restore(route, manifest, {"pins": pins, "pinnedBy": claimant})
+
+    def _with_lost_weights(
+        self, claim: Claim, route: Route, manifest: Manifest, *, followed: bool
+    ) -> Manifest:
+        """Where the live object shows no split, only its controller's status can tell the traffic."""
+        if routers.read(route, manifest).splits:
+            known = dig(claim.live, "status", "canary", "weights", "canary", "weight") and claim.followed()
+            traffic = self._stored_traffic(claim) if known else Traffic()
+            return routers.overlay(route, manifest, traffic)
+        unchanged = all(covers(dig(self._live, *names), dig(manifest, *names)) for names in route.fields)
+        if followed and self._live and not unchanged:
             raise RouteError(
-                "this edit would change the traffic of a rollout that another controller is running",
+                f"cede cannot tell which of its traffic is that of {claim.rollout}, "
+                "which another controller is running",
                 where=route.key,
-                hint="Keep the route's name and its two backends until the rollout ends.",
+                hint=f"List {route.stable} and {route.canary} side by side, or wait until the rollout ends.",
             )
-        return carrying
+        return manifest
+
+    def _lost_loans(self) -> Loans:
+        """Those of cede's own rollouts on a route that is made again."""
+        loans = {}
+        for claim in () if self._live else self._claims:
+            if not (claim.live and claim.route.role == "split" and self._all.steers(claim.live, self._git)):
+                continue
+            if not claim.followed() and moves(traffic := self._stored_traffic(claim)):
+                loans[uid(claim.live)] = Loan(
+                    rollout=f"{claim.rollout.namespace}/{claim.rollout.name}",
+                    since=timestamp(self._all.clock()),
+                    route=msgspec.structs.replace(claim.route, key=ObjectKey.of(self._git)),
+                    traffic=msgspec.structs.replace(traffic, stable_hash=None, canary_hash=None),
+                    resting={},
+                    kind=claim.rollout.group_kind,
+                )
+        return loans
+
+    def _stored_traffic(self, claim: Claim) -> Traffic:
+        if claim.live is None or dig(claim.live, "metadata", "deletionTimestamp"):
+            return Traffic()
+        from cede.agent.planning.recreating import stored_traffic  # Slow to import, and seldom needed.
+
+        return stored_traffic(claim.live, self._all.lookup, followed=claim.followed())
 
     def _unnamed_pins(self) -> list[Claim]:
         """Pins that Git's Rollout no longer names are their rollout's to remove, once that is safe."""
@@ -160,49 +211,10 @@ class Composer:
         return True
 
 
-def _experiment_test(rollout: Manifest | None) -> Callable[[str], bool] | None:
-    """Tells the Services of a running experiment by name. Its weights reach the status after the route."""
-    status = dig(rollout, "status", "canary")
-    names = {dig(each, "serviceName") for each in nodes(status, "weights", "additional")}
-    if running := dig(status, "currentExperiment"):
-        for step in nodes(rollout, "spec", "strategy", "canary", "steps"):
-            names |= {dig(each, "service", "name") for each in nodes(step, "experiment", "templates")}
-    elif not names:
-        return None
-    return lambda name: bool(name) and (name in names or bool(running and name.startswith(f"{running}-")))
-
-
-def _keep_experiment(
-    route: Route, manifest: Manifest, live: Manifest, is_experiments: Callable[[str], bool]
-) -> None:
-    """Adds to `manifest` the backends and subsets that Argo Rollouts has added for an experiment."""
-
-    def name(node: Node) -> str:
-        return str(dig(node, "destination", "host") or node.get("name") or "")
-
-    def keep(source: Node, target: Node, *fields: str) -> None:
-        for each in fields:
-            if present := [name(node) for node in nodes(target, each)]:
-                added = [x for x in nodes(source, each) if is_experiments(name(x)) and name(x) not in present]
-                target[each] += added
-
-    if route.role == "pin":
-        keep(live.get("spec", {}), manifest.get("spec", {}), "subsets")
-    elif isinstance(router := router_named(route.router, route.key), WeightedRouter):
-        had, has = (router.steered(route, router.lanes(route, each)) for each in (live, manifest))
-        for index, lane in recognise([each.identity() for each in had], has).items():
-            keep(had[index].node, lane.node, "route", "backendRefs")
-
-
-def _percent(split: Split) -> float:
-    stable, canary = split.weights.get(split.stable, 0), split.weights.get(split.canary, 0)
-    return round(100 * canary / (stable + canary), 1) if canary else 0.0
-
-
 def _followed_loan(claim: Claim, reading: Reading) -> OpenLoan:
     return OpenLoan(
         rollout=f"{claim.rollout.namespace}/{claim.rollout.name}",
-        percent=max(map(_percent, reading.splits), default=0.0),
+        percent=max((split.percent for split in reading.splits), default=0.0),
         managed_routes=reading.managed,
         followed=claim.followed(),
     )

@@ -2,21 +2,29 @@
 
 from cede.agent.planning.claims import is_in_flight, may_be_route
 from cede.agent.planning.steps import Apply, failed
-from cede.config.errors import UnsupportedError
-from cede.config.manifest import Manifest
+from cede.config.errors import CedeError, UnsupportedError
+from cede.config.manifest import Manifest, ObjectKey
 from cede.config.names import DRIVEN_KINDS
 from cede.config.rollouts.routing import routing_of
 from cede.diffing.results import Cause
-from cede.routers.registry import router_named
+from cede.routers.discovery import routes_of
 
 
 def lacking_router(rollout: Manifest) -> str:
-    for key in routing_of(rollout).routers:
+    """One that cede does not have, or whose settings it cannot read."""
+    routing = routing_of(rollout)
+    for key in routing.routers:
         try:
-            router_named(key, "")
-        except UnsupportedError:
+            routes_of(routing, key, strict=False)
+        except CedeError:
             return key
     return ""
+
+
+def may_be_unknown_route(key: ObjectKey, rollout: ObjectKey) -> bool:
+    """Whether a rollout with such a router might be steering through this object."""
+    steerable = may_be_route(key) and key.kind != "Service" and key.group_kind not in DRIVEN_KINDS
+    return steerable and key.namespace == rollout.namespace
 
 
 def spare_unknown_routes(steps: list[Apply]) -> list[Apply]:
@@ -29,9 +37,8 @@ def spare_unknown_routes(steps: list[Apply]) -> list[Apply]:
 
 def _spare(step: Apply, rollout: Apply, router: str) -> Apply:
     key = step.key
-    suspect = may_be_route(key) and key.kind != "Service" and key.group_kind not in DRIVEN_KINDS
     drifted = [change.path for change in step.diff.changes if change.cause in (Cause.DRIFT, Cause.BOTH)]
-    if not (suspect and drifted and key.namespace == rollout.key.namespace):
+    if not (drifted and may_be_unknown_route(key, rollout.key)):
         return step
     error = UnsupportedError(
         f"{drifted[0]} has drifted, and may be the traffic of {rollout.key}, "

@@ -63,7 +63,7 @@ def _update(scene: Scene) -> Goal:
     spec, stable, target = scene.spec, scene.stable, scene.target
     asked, canary_size, stable_size, switched = _asked(scene)
     pinned = scene.mesh.pinned("canary")
-    in_place = pinned <= {target.hash, None} and scene.serves(target)
+    in_place = pinned <= {target.hash, None} and scene.serves(target) and not scene.mesh.unresolved
     traffic = asked if in_place else Traffic(scale=spec.scale)
     if spec.dynamic_stable:
         stable_size = spec.share(spec.scale - min(traffic.weight, scene.mesh.low))
@@ -71,8 +71,8 @@ def _update(scene: Scene) -> Goal:
     switched = switched or (not scene.side_by_side and stable_size == 0 < canary_size)
     switched = switched and (scene.serves(target) or target.hash in scene.mesh.pinned("stable"))
     shown = spec.replicas == 0 or (canary_size > 0 and (target.available > 0 or target.hash in pinned))
-    # A broken route may still send requests to the canary side, out of the rollout's sight.
-    shown = shown and not scene.observed.problem
+    # A broken route may still send requests to the canary side, out of sight. A missing one sends none.
+    shown = shown and (not scene.observed.problem or (spec.style == "routed" and not scene.mesh.weights))
     return Goal(
         sizes={stable.hash: stable_size, target.hash: canary_size},
         asked=asked,

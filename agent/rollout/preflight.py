@@ -48,7 +48,7 @@ def check_rollout(manifest: Manifest, lookup: Lookup) -> list[str]:
 
 
 def check_carriers(spec: Spec, carriers: Sequence[Carrier], lookup: Lookup) -> list[str]:
-    warnings = []
+    warnings = list(spec.warnings)
     for route, base in carriers:
         if base is None:
             hint = "Create it, or correct its name in the Rollout."

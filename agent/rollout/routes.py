@@ -43,6 +43,7 @@ class Routes:
         splitting = [holding for holding in present if holding.route.role != "pin"]
         carried = [_carried(holding, scale) for holding in splitting]
         pending = (f"{each.route.key}: {why}" for each in splitting if (why := each.reading.pending))
+        unresolved = (f"{each.route.key}: {why}" for each in splitting if (why := each.reading.unresolved))
         return Mesh(
             pins=tuple(pin for holding in pinning for pin in _pins(holding)),
             weights=tuple(weight for weights, _ in carried for weight in weights),
@@ -51,6 +52,7 @@ class Routes:
             pins_lent=not all(holding.at_rest for holding in pinning if not holding.ours),
             leaving=bool(self.leaving),
             pending=next(pending, ""),
+            unresolved=next(unresolved, ""),
         )
 
     def writes(self, moves: Moves) -> list[Callable[[], bool]]:

@@ -41,6 +41,7 @@ class Mesh:
     pins_lent: bool = False  # Nor is a pin on someone else's object.
     leaving: bool = False  # Some of these routes are no longer named, and have to be released.
     pending: str = ""  # Why a route has not been accepted yet.
+    unresolved: str = ""  # Why a route cannot reach one of its backends.
 
     @property
     def low(self) -> int:

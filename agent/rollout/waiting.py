@@ -69,7 +69,11 @@ def _pins(scene: Scene, goal: Goal) -> str:
 def _split(scene: Scene, goal: Goal) -> str:
     mesh = scene.mesh
     if scene.state.updating and not holds_traffic(scene, goal):
-        return "moving traffic to the canary"
+        return (
+            f"the canary gets no traffic: {mesh.unresolved}"
+            if mesh.unresolved
+            else "moving traffic to the canary"
+        )
     if mesh.leaving:
         return "releasing the routes that are no longer named"
     if not scene.state.updating and mesh.lent:

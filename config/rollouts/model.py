@@ -109,6 +109,7 @@ class Spec:
     abort_on_deadline: bool = False
     paused: bool = False
     restart_at: float | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def surge(self) -> int:

@@ -1,6 +1,7 @@
 """From a Rollout to the engine's model. Whatever cede would not honour is refused here, by name."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -39,6 +40,7 @@ def parse_rollout(rollout: Manifest, lookup: Lookup) -> Spec:
         abort_on_deadline=block.progress_deadline_abort,
         paused=block.paused,
         restart_at=_time(block.restart_at, place.at("restartAt")),
+        warnings=tuple(f"{place.at(*path)}: {what}" for path, what in _doubts(block, routing_of(rollout))),
     )
     place = place.at("strategy", "canary" if isinstance(strategy, CanaryBlock) else "blueGreen")
     _refuse_negatives(strategy, place)
@@ -46,6 +48,34 @@ def parse_rollout(rollout: Manifest, lookup: Lookup) -> Spec:
     if isinstance(strategy, CanaryBlock):
         return _with_canary(spec, strategy, routing_of(rollout), place)
     return _with_blue_green(spec, strategy, place)
+
+
+def _doubts(block: RolloutBlock, routing: Routing) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    """What Argo Rollouts runs, and so does cede, though it may not be what was meant."""
+    if block.workload_ref and block.workload_ref.scale_down not in (
+        "",
+        "never",
+        "onsuccess",
+        "progressively",
+    ):
+        yield ("workloadRef", "scaleDown"), "it is neither onsuccess nor progressively, so it means never"
+    if (canary := block.strategy.canary) is None:
+        return
+    at, threshold = ("strategy", "canary"), canary.replica_progress_threshold
+    if canary.traffic_routing is not None and not routing.routers:
+        yield (*at, "trafficRouting"), "no router is named, so the steps go by pod counts"
+    if threshold and threshold.value < 0:
+        yield (*at, "replicaProgressThreshold", "value"), "it is negative, so all pods must be available"
+    elif threshold and threshold.type not in ("Percent", "Pods"):
+        yield (*at, "replicaProgressThreshold", "type"), "it is not Percent, so the value counts pods"
+    for index, step in enumerate(canary.steps):
+        if (scale := step.set_canary_scale) is None:
+            continue
+        where = (*at, "steps", index, "setCanaryScale")
+        if len(msgspec.to_builtins(scale)) != 1:
+            yield where, "give one of matchTrafficWeight, replicas and weight; they count in that order"
+        elif (scale.weight or 0) > routing.scale:
+            yield where, "with this weight the canary has more pods than `replicas`"
 
 
 def _with_shared_settings(spec: Spec, strategy: CanaryBlock | BlueGreenBlock, place: Place) -> Spec:
@@ -85,17 +115,13 @@ def _with_canary(spec: Spec, canary: CanaryBlock, routing: Routing, place: Place
 
 
 def _check_canary(canary: CanaryBlock, routing: Routing, place: Place) -> None:
-    if canary.ping_pong is not None and not (
-        routing.routers and routing.stable_service and routing.canary_service
-    ):
-        raise place.at("pingPong").error("needs pingService, pongService and a router")
-    if canary.traffic_routing is not None and not routing.routers:
-        raise place.at("trafficRouting").error("no router is named", "Name one, or remove trafficRouting.")
+    if canary.ping_pong is not None and not (routing.stable_service and routing.canary_service):
+        raise place.at("pingPong").error("needs pingService and pongService")
     if dig(canary.traffic_routing, "maxTrafficWeight", default=100) != routing.scale:
         raise place.at("trafficRouting", "maxTrafficWeight").error("expected a whole number above 0")
     delayed = canary.scale_down_delay_seconds is not None
-    if not routing.routers and (delayed or canary.dynamic_stable_scale):
-        field = "scaleDownDelaySeconds" if delayed else "dynamicStableScale"
+    if (delayed and canary.traffic_routing is None) or (canary.dynamic_stable_scale and not routing.routers):
+        field = "dynamicStableScale" if canary.dynamic_stable_scale else "scaleDownDelaySeconds"
         raise place.at(field).error("this setting needs a router", "Add trafficRouting, or remove it.")
     if delayed and canary.dynamic_stable_scale:
         raise place.at("scaleDownDelaySeconds").error("cannot be combined with dynamicStableScale")
@@ -127,10 +153,8 @@ def _amount(value: Any, place: Place) -> Amount:
 
 
 def _threshold(block: ThresholdBlock | None, place: Place) -> Amount:
-    if block is None:
+    if block is None or block.value < 0:
         return Spec.ready_threshold
-    if block.type not in ("Percent", "Pods"):
-        raise place.at("type").error("expected Percent or Pods")
     percent = block.type == "Percent"
     return Amount(within(block.value, 0, 100 if percent else 2**31 - 1, place.at("value")), percent)
 

@@ -63,15 +63,13 @@ def workload_of(block: WorkloadBlock | None, namespace: str, place: Place) -> Wo
         raise place.at("kind").unsupported(f"a workloadRef to a {block.kind}", hint)
     key = ObjectKey(_WORKLOAD_GROUPS[block.kind], block.kind, namespace, block.name)
     match block.scale_down:
-        case "never" | "":
-            return Workload(key)
         case "onsuccess" | "progressively" if block.kind != "Deployment":
             raise place.at("scaleDown").error("only a Deployment can be scaled down")
         case "onsuccess":
             return Workload(key, "onsuccess")
         case "progressively":
             return Workload(key, "progressively")
-    raise place.at("scaleDown").error("expected never, onsuccess or progressively")
+    return Workload(key)
 
 
 def pods_of(

@@ -59,7 +59,7 @@ def _step(block: StepBlock, routing: Routing, place: Place) -> Step:
         within(mirror.percentage, 0, 100, place.at("setMirrorRoute", "percentage"))
     return Step(
         weight=None if weight is None else within(weight, 0, routing.scale, place.at("setWeight")),
-        scale=_scale(block.set_canary_scale, routing.scale, place.at("setCanaryScale")),
+        scale=_scale(block.set_canary_scale, place.at("setCanaryScale")),
         header=HeaderRoute(header.name, header.match) if header else None,
         mirror=MirrorRoute(mirror.name, mirror.match, mirror.percentage) if mirror else None,
         pause=_pause(block.pause, place.at("pause", "duration")),
@@ -80,16 +80,14 @@ def _check_kind(block: StepBlock, routing: Routing, place: Place) -> None:
             raise place.at(kind).error("this step needs a router", "Add trafficRouting, or remove the step.")
 
 
-def _scale(block: ScaleBlock | None, scale: int, place: Place) -> Scale | None:
+def _scale(block: ScaleBlock | None, place: Place) -> Scale | None:
     if block is None:
         return None
-    if (block.replicas is not None) + (block.weight is not None) + block.match_traffic_weight != 1:
-        raise place.error("expected exactly one of replicas, weight and matchTrafficWeight")
-    if block.replicas is not None and block.replicas < 0:
-        raise place.at("replicas").error("must not be negative")
-    if block.weight is not None:
-        within(block.weight, 0, scale, place.at("weight"))
-    return Scale(block.replicas, block.weight)
+    if min(block.replicas or 0, block.weight or 0) < 0:
+        raise place.error("must not be negative")
+    if block.match_traffic_weight:
+        return Scale()
+    return Scale(weight=block.weight) if block.replicas is None else Scale(replicas=block.replicas)
 
 
 def _pause(block: PauseBlock | None, place: Place) -> float | None:

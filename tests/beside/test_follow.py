@@ -199,3 +199,39 @@ def test_waiting_outlasts_a_pause_that_promotes_by_itself(app):
         app.cluster.patch(app.key("Rollout", "web"), {"status": status}, "argo", subresource="status")
         outcome = app.run("sync", "--wait", "--timeout", "500ms", expect=exit_code)
         assert ("timed out" in outcome.output) == bool(exit_code)
+
+
+def test_hosts_that_argo_tells_by_their_first_label_keep_their_weights(app, argo):
+    rollout, route, *services = by_host()
+    for each in route["spec"]["http"][0]["route"]:
+        each["destination"]["host"] += ".mesh.internal"
+    with argo.holding_its_lease():
+        in_mid_canary(app, argo, [rollout, route, *services])
+    app.assert_converged()
+    app.deploy(with_prefix(route, "/shop"))
+    assert prefix_and_weights(app, route) == ("/shop", [80, 20])
+
+
+def test_the_plugins_unnamed_header_rule_stays_at_the_index_that_it_remembers(app, argo):
+    route, _ = in_mid_canary(app, argo, by_gateway())
+    header = {
+        "matches": [{"headers": [{"name": "x-canary", "value": "yes"}]}],
+        "backendRefs": [{"name": "web-canary", "port": 80}],
+    }
+    live = app.tamper("HTTPRoute", "web", lambda each: each["spec"]["rules"].append(header), "gatewayAPI")
+    app.assert_converged()
+    docs = {"matches": [{"path": {"value": "/docs"}}], "backendRefs": [{"name": "docs", "port": 80}]}
+    app.deploy(edited(route, lambda each: each["spec"]["rules"].append(docs)))
+    *kept, added = app.get("HTTPRoute", "web")["spec"]["rules"]
+    assert (kept, added["backendRefs"][0]["name"]) == (live["spec"]["rules"], "docs")
+
+
+def test_a_route_whose_traffic_cannot_be_told_fails_and_is_not_written(app, argo):
+    rollout, route, *services = by_host()
+    for each in route["spec"]["http"][0]["route"]:
+        each["destination"]["host"] = each["destination"]["host"].removeprefix("web-")
+    with argo.holding_its_lease():
+        in_mid_canary(app, argo, [rollout, route, *services])
+    before = app.get("VirtualService", "web")
+    assert "cannot tell" in app.sync(expect=1).output
+    assert app.get("VirtualService", "web") == before

@@ -5,10 +5,11 @@ import pytest
 from cede.agent.rollout.preflight import check_rollout
 from cede.config.errors import CedeError, UnsupportedError
 from cede.config.manifest import ObjectKey
-from cede.config.rollouts.model import FOREVER
+from cede.config.rollouts.model import FOREVER, Amount, Scale
 from cede.config.rollouts.parsing import parse_rollout
 from cede.config.rollouts.pods import selector_text
 from tests.support.rollouts import (
+    deployment,
     destination,
     host_level,
     pause,
@@ -38,13 +39,11 @@ INVALID = {
     "pause.duration: '1d' is not a duration": rollout(pause("1d")),
     "Did you mean `setWeight`?": rollout({"setweight": 5}),
     "setCanaryScale: this step needs a router": rollout({"setCanaryScale": {"replicas": 1}}),
-    "expected exactly one of replicas, weight": routed({"setCanaryScale": {"replicas": 1, "weight": 5}}),
     "'beta' is not a managed route": routed(HEADER),
     "cannot both be 0": rollout(maxSurge=0, maxUnavailable="0%"),
     "maxSurge: expected a number of pods": rollout(maxSurge="lots"),
     "dynamicStableScale: this setting needs a router": rollout(dynamicStableScale=True),
     "cannot be combined with dynamicStableScale": routed(dynamicStableScale=True, scaleDownDelaySeconds=5),
-    "trafficRouting: no router is named": rollout(trafficRouting={}),
     "spec.replicas: must not be negative": rollout(replicas=-1),
     "must be more than minReadySeconds": rollout(spec={"minReadySeconds": 600}),
     "does not match the pod template's labels": rollout(spec={"selector": {"matchLabels": {"app": "x"}}}),
@@ -121,3 +120,44 @@ def test_selectors_are_spelt_as_queries():
     assert (
         selector_text({"matchLabels": {"c": "1"}, "matchExpressions": expressions}) == "!a,b notin (x,y),c=1"
     )
+
+
+@pytest.mark.parametrize(
+    ("written", "scale"),
+    [
+        ({"replicas": 1, "weight": 5}, Scale(replicas=1)),
+        ({"weight": 5, "matchTrafficWeight": True}, Scale()),
+        ({"matchTrafficWeight": False}, Scale()),
+        ({"weight": 150}, Scale(weight=150)),
+    ],
+)
+def test_a_doubtful_canary_scale_means_what_it_does_to_argo_with_a_warning(written, scale):
+    manifests = host_level({"setCanaryScale": written})
+    assert parse_rollout(manifests[0], {}.get).steps[0].scale == scale
+    [warning] = check(*manifests)
+    assert "steps[0].setCanaryScale" in warning
+
+
+DOUBTFUL = {
+    "trafficRouting": rollout(weight(5), trafficRouting={}, scaleDownDelaySeconds=5),
+    "pingPong": rollout(pingPong={"pingService": "a", "pongService": "b"}),
+    "replicaProgressThreshold.type": rollout(replicaProgressThreshold={"type": "pods", "value": 1}),
+    "replicaProgressThreshold.value": rollout(replicaProgressThreshold={"type": "Pods", "value": -1}),
+    "workloadRef.scaleDown": rollout(
+        spec={
+            "workloadRef": {"kind": "Deployment", "name": "web", "scaleDown": "onSuccess"},
+            "template": None,
+        }
+    ),
+}
+
+
+@pytest.mark.parametrize(("field", "workload"), DOUBTFUL.items(), ids=list(DOUBTFUL))
+def test_what_argo_runs_is_run_with_a_warning_where_it_is_doubtful(field, workload):
+    [warning] = check(workload, service("a"), service("b"), deployment())
+    assert field in warning
+
+
+def test_a_threshold_of_any_other_type_counts_pods():
+    spec = parse_rollout(DOUBTFUL["replicaProgressThreshold.type"], {}.get)
+    assert spec.ready_threshold == Amount(1)

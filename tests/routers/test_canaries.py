@@ -266,3 +266,35 @@ def test_an_openshift_route_that_leaves_the_canary_out_ends_as_in_git(shop, prom
     shop.abort()
     assert shop.live(git)["spec"] == at_rest
     assert shop.diff().exit_code == 0
+
+
+def test_the_canary_has_no_weight_while_the_gateway_cannot_resolve_a_backend(
+    shop, promises, cluster, namespace
+):
+    git = SAMPLES["HTTPRoute"].manifest(namespace=namespace)
+
+    def report(resolved):
+        shared = {"message": "no ReferenceGrant", "lastTransitionTime": "2030-01-01T00:00:00Z"}
+        conditions = [
+            {"type": "Accepted", "status": "True", "reason": "Accepted", **shared},
+            {"type": "ResolvedRefs", "status": str(resolved), "reason": "RefNotPermitted", **shared},
+        ]
+        parent = {"parentRef": {"name": "gateway"}, "controllerName": "a.test/b", "conditions": conditions}
+        cluster.patch(ObjectKey.of(git), {"status": {"parents": [parent]}}, "gateway", subresource="status")
+
+    def held():
+        shop.try_sync("--wait", "--timeout", "1s")
+        return "RefNotPermitted: no ReferenceGrant" in shop.status().get("message", "")
+
+    shop.define(gateway(httpRoute="edge"), git).sync()
+    report(False)
+    shop.set_image("app:2")
+    wait_for(held, "the rollout to say why it waits")
+    assert promises.percentages("HTTPRoute", "edge") == [0]
+    report(True)
+    shop.sync()
+    report(False)
+    wait_for(held, "the paused rollout to say why it has no traffic")
+    assert promises.percentages("HTTPRoute", "edge") == [0, 25, 0]
+    shop.abort()
+    promises.check_handed_back()

@@ -277,3 +277,10 @@ def test_a_managed_name_that_is_dropped_while_in_use_says_what_to_do():
     header = HeaderRoute("retired", ({"headerName": "x", "headerValue": {"exact": "1"}},))
     with pytest.raises(RouteError, match="Keep it listed until"):
         routers.overlay(sample.route(), sample.manifest(), Traffic(header_routes=(header,)))
+
+
+def test_a_managed_rule_is_pending_while_the_gateway_drops_some_rule():
+    status = {"status": {"parents": [report(type="PartiallyInvalid", reason="UnsupportedValue")]}}
+    git = gateway_route(rule("/")) | status
+    assert routers.read(ROUTE, git).pending == ""
+    assert "UnsupportedValue" in routers.read(ROUTE, routers.overlay(ROUTE, git, HEADER_STEP)).pending

@@ -1,7 +1,7 @@
 import pytest
 
 import cede.routers as routers
-from cede.config.errors import RouteError
+from cede.config.errors import RouteError, UnsupportedError
 from cede.config.manifest import ObjectKey, clone
 from cede.config.traffic import HeaderRoute, MirrorRoute, Traffic
 from tests.support.router_samples import (
@@ -226,3 +226,21 @@ def test_an_unnamed_route_is_recognised_after_an_edit_to_its_match():
     assert routers.restore(route, edited, routers.borrowed(route, live)) == routers.overlay(
         route, edited, Traffic(30)
     )
+
+
+def test_routes_of_a_section_that_the_virtual_service_lacks_get_a_warning():
+    git = virtual_service(tls=[lane(match=[{"port": 443}])])
+    (route,) = bound(istio(routes=["primary"], tlsRoutes=[{"port": 443}], tcpRoutes=[{"port": 1}]), git)
+    warnings = routers.check(route, git, [Traffic(10)])
+    assert ["spec.http" in warnings[0], "spec.tcp" in warnings[1]] == [True, True]
+    assert listed(routers.overlay(route, git, Traffic(10)), "tls") == [[90, 10]]
+    with pytest.raises(UnsupportedError, match="setHeaderRoute"):
+        routers.check_features([route], [Traffic(header_routes=(TESTERS,))])
+
+
+@pytest.mark.parametrize("suffix", [".mesh.internal", ".ns.svc.clusterset.local"])
+def test_a_host_of_the_mesh_counts_by_its_first_label_with_a_warning(suffix):
+    route = steering(istio())
+    git = virtual_service(http=[lane(None, [(STABLE + suffix, 100), (CANARY + suffix, 0)])])
+    assert weights(route, routers.overlay(route, git, Traffic(30))) == (70, 30)
+    assert STABLE + suffix in routers.check(route, git, [])[0]

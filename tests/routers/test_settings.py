@@ -75,3 +75,9 @@ def test_following_passes_over_routers_that_cede_lacks():
 def test_the_stable_and_new_services_are_found_for_every_strategy(strategy, status, services):
     routing = routing_of({"spec": {"strategy": strategy}, "status": {"canary": status}})
     assert (routing.stable_service, routing.canary_service) == services
+
+
+def test_a_plugins_settings_are_read_in_any_case_as_go_reads_them():
+    selector = {"matchLabels": {"Team": "a"}}
+    loose = gateway(httproutes=[{"Name": "a"}], HTTPRouteSelector=selector, configMap="of-older-plugins")
+    assert routes_of(loose) == routes_of(gateway(httpRoutes=[{"name": "a"}], httpRouteSelector=selector))

@@ -143,6 +143,7 @@ class Argo:
 
     def _side(self, backend):
         name = dig(backend, "destination", "subset") or dig(backend, "destination", "host") or backend["name"]
+        name = name.partition(".")[0]
         return next((side for side in ("stable", "canary") if name in (side, f"{self.name}-{side}")), None)
 
     def _take_traffic_back(self):
