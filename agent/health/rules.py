@@ -17,14 +17,14 @@ from cede.agent.health.verdicts import (
     worst,
 )
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
-from cede.config.names import ROLLOUT_KIND
+from cede.config.names import CANARY_KIND, ROLLOUT_KIND
 from cede.config.rollouts.pods import Lookup
 
 _HPA_FAILURES = ("FailedGet", "FailedUpdateScale", "FailedComputeMetricsReplicas", "InvalidSelector")
 
 
 def health_of(live: Manifest, get: Lookup = lambda _: None) -> Health | None:
-    """None for a kind that has nothing to say, such as a ConfigMap. `get` may find a Rollout's workload."""
+    """None for a kind that has nothing to say, such as a ConfigMap. `get` may find a rollout's workload."""
     key = ObjectKey.of(live)
     if dig(live, "metadata", "deletionTimestamp"):
         return progressing("it is being deleted")
@@ -32,6 +32,8 @@ def health_of(live: Manifest, get: Lookup = lambda _: None) -> Health | None:
         return None
     if key.group_kind == ROLLOUT_KIND:
         return workloads.rollout(live, get)
+    if key.group_kind == CANARY_KIND:
+        return workloads.canary(live, get)
     return _RULES.get(key.group_kind, _by_conditions)(live)
 
 
@@ -132,7 +134,6 @@ _RULES: dict[tuple[str, str], Callable[[Manifest], Health | None]] = {
     ("batch", "CronJob"): workloads.cron_job,
     ("batch", "Job"): workloads.job,
     ("extensions", "Ingress"): _load_balancer,
-    ("flagger.app", "Canary"): workloads.canary,
     ("networking.k8s.io", "Ingress"): _load_balancer,
     ("policy", "PodDisruptionBudget"): _disruption_budget,
 }

@@ -34,7 +34,7 @@ class Pause(enum.Enum):
 
 
 def obstacle_of(live: Manifest, get: Lookup) -> Obstacle | None:
-    """What keeps the next wave from starting. `get` finds a claim's class and a Rollout's workload."""
+    """What keeps the next wave from starting. `get` finds a claim's class and a rollout's workload."""
     health, kind = counted_health(live, get), ObjectKey.of(live).group_kind
     if health is None or health.state == State.HEALTHY or kind in _NEVER_AWAITED:
         return None

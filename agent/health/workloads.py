@@ -11,7 +11,9 @@ from cede.agent.health.verdicts import (
     progressing,
     words_of,
 )
-from cede.config.manifest import Manifest, ObjectKey, annotations, dig
+from cede.config.flagger.names import WORKLOAD_NAME_LABEL, CanaryNames
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig, labels
+from cede.config.names import HASH_LABEL
 from cede.config.rollouts.pods import Lookup
 
 _UNSEEN = progressing("its controller has not seen the latest change")
@@ -137,11 +139,11 @@ def rollout(live: Manifest, get: Lookup) -> Health:
     return Health(state, dig(live, "status", "message", default=""))
 
 
-def canary(live: Manifest) -> Health:
+def canary(live: Manifest, get: Lookup = lambda _: None) -> Health:
     phase = dig(live, "status", "phase")
     if dig(live, "spec", "suspend"):
         return Health(State.SUSPENDED, "it is suspended")
-    if not phase:
+    if not phase or _runs_another_template(live, get):
         return _UNSEEN
     if phase in ("Initialized", "Succeeded"):
         return HEALTHY
@@ -162,6 +164,19 @@ def _lags_behind_workload(rollout: Manifest, get: Lookup) -> bool:
     )
     workload = get(ObjectKey(group, dig(reference, "kind", default=""), namespace, dig(reference, "name")))
     return str(dig(workload, "metadata", "generation") or noted or seen) != str(seen)
+
+
+def _runs_another_template(canary: Manifest, get: Lookup) -> bool:
+    """A Canary's status has no generation. Where cede runs it, its latest ReplicaSet shows what was seen."""
+    names, latest = CanaryNames.of(canary), dig(canary, "status", "lastAppliedSpec")
+    found = get(ObjectKey("apps", "ReplicaSet", names.canary.namespace, f"{names.canary.name}-{latest}"))
+    wanted = dig(found and get(names.target), "spec", "template")
+    return bool(wanted) and _as_written(wanted) != _as_written(dig(found, "spec", "template"))
+
+
+def _as_written(template: Manifest) -> tuple[Manifest, ...]:
+    ours = dict.fromkeys((HASH_LABEL, WORKLOAD_NAME_LABEL), "")
+    return labels(template) | ours, annotations(template), template["spec"] | {"affinity": None}
 
 
 def _wanted(live: Manifest) -> int:

@@ -7,6 +7,8 @@ from cede.config.traffic import Routing
 
 # The Deployment's count in Git, kept on the Canary because the live Deployment stands at 0.
 REPLICAS_ANNOTATION = "cede.dev/replicas"
+# Istio reports a pod's metrics under this label's value, which tells the canary from the primary.
+WORKLOAD_NAME_LABEL = "service.istio.io/workload-name"
 ISTIO = "networking.istio.io"
 GATEWAY = "gateway.networking.k8s.io"
 

@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from cede.config.analysis.providers import read_duration
 from cede.config.files.place import Place
 from cede.config.flagger.checks import check_canary_analysis
-from cede.config.flagger.names import CanaryNames, declared_replicas
+from cede.config.flagger.names import WORKLOAD_NAME_LABEL, CanaryNames, declared_replicas
 from cede.config.flagger.schema import AnalysisBlock, CanaryBlock, read_canary, spec_place
 from cede.config.manifest import Manifest, annotations, dig, digest, labels
 from cede.config.names import REPLICAS_BEFORE_ANNOTATION
 from cede.config.rollouts.model import Amount, Pods, Scale, Spec, Step, Workload
 from cede.config.rollouts.pods import Lookup
 
-# Istio reports a pod's metrics under this label's value, which tells the canary from the primary.
-_WORKLOAD_NAME_LABEL = "service.istio.io/workload-name"
 _LONGEST_NAME = 52  # With a hash it must fit a label's value.
 
 
@@ -28,7 +26,7 @@ def parse_canary(canary: Manifest, lookup: Lookup) -> Spec:
         deployment["spec"]["template"],
         deployment["spec"]["selector"],
         dig(deployment, "spec", "minReadySeconds", default=0),
-        name_label=_WORKLOAD_NAME_LABEL,
+        name_label=WORKLOAD_NAME_LABEL,
     )
     steps = tuple(_steps(analysis, weights))
     return Spec(

@@ -1,5 +1,6 @@
 import base64
 import json
+import ssl
 import threading
 import time
 from urllib.parse import parse_qs
@@ -12,6 +13,7 @@ from cede.config.analysis.metrics import read_metric
 from cede.config.files.place import Place
 from cede.config.manifest import Origin
 from tests.analysis.specs import web
+from tests.support.remotes import make_certificate
 
 
 def once(url, condition="", permits_local=lambda: True, **settings):
@@ -153,3 +155,12 @@ def test_a_proxy_is_not_asked_for_what_is_refused(server, monkeypatch):
     assert "loopback" in once(url, permits_local=lambda: False).message
     assert once(url).phase == "Successful"
     assert [each.path for each in server.seen] == [url]
+
+
+def test_a_certificate_must_fit_the_name_and_not_what_it_resolves_to(server, tmp_path, monkeypatch):
+    certificate, context = make_certificate(tmp_path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+    server.get_request = lambda: (context.wrap_socket(server.socket.accept()[0], server_side=True), ("", 0))
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert once(f"https://127.0.0.1:{server.server_port}").phase == "Successful"
+    assert "TLS failed" in once(f"https://localhost:{server.server_port}").message

@@ -14,11 +14,12 @@ from cede.config.names import CANARY_KIND, HASH_LABEL
 from cede.config.settings import Settings
 from tests.flagger.samples import GATEWAY, canary, metric_template, serving_hooks
 from tests.support.agent import Agent
-from tests.support.apps import container, edited, managers
+from tests.support.apps import annotated, container, edited, managers
 from tests.support.argo import Argo
 from tests.support.prometheus import Prometheus
 from tests.support.rollouts import deployment, image_of, service
 from tests.support.waiting import wait_for
+from tests.support.workloads import job
 
 WAIT = ["--wait"]
 
@@ -171,6 +172,17 @@ def test_a_canary_that_turns_bad_behind_a_closed_gate_is_rolled_back(app, hooks,
     assert "failed check 1 of 1: the metric rollout" in release(app, expect=1).output
     assert [name for name, _ in hooks.calls][-5:] == ["rollout", gate, "rollout", gate, "rollout"]
     assert serving(app, "web") == ["app:1"]
+
+
+def test_postsync_goes_by_the_new_revision_and_not_by_the_canarys_last_verdict(app, hooks):
+    smoke = annotated(job(app.namespace, "smoke"), {"hook": "PostSync"})
+    app.deploy(deployment(replicas=1), canary(stepWeights=[10], webhooks=hooks.of("rollout")), flags=WAIT)
+    hooks.answers = {"rollout": [500, 200]}
+    app.commit(smoke)
+    release(app, expect=1)
+    assert app.get("Job", "smoke") is None
+    app.deploy(deployment(replicas=1, image="app:3"))
+    assert (serving(app, "web"), app.get("Job", "smoke")["status"]["succeeded"]) == (["app:3"], 1)
 
 
 def test_a_canary_is_refused_where_argo_rollouts_would_strip_its_pins(app):
