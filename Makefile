@@ -14,9 +14,10 @@ test: $(READY)
 bench: $(READY)
 	$(BIN)/python -m tests.bench $(BENCH)
 
-# The tests kill cede after a few of its writes. This kills it after every one.
+# The tests kill cede after a few of its writes. This kills it after every one,
+# and compares over 2,000 edits with kubectl.
 faults: $(READY)
-	CEDE_TEST_FAULTS=all $(BIN)/python -m pytest -s tests/faults
+	CEDE_TEST_FAULTS=all $(BIN)/python -m pytest -s tests/faults tests/differential
 
 docs: $(READY)
 	$(BIN)/python -m tests.docs.generate

@@ -4,6 +4,7 @@
 SYNC_MANAGER = "cede"  # Applies Git's objects, overlays included.
 BORROWING_MANAGER = "cede-rollout"  # Overlays routes that are in someone else's Git.
 CONTROLLER_MANAGER = "cede-controller"  # Writes ReplicaSets, a Rollout's status, records and Leases.
+NAMESPACE_MANAGER_PREFIX = "cede-namespace:"  # With an app's name: applies its managedNamespaceMetadata.
 
 LOANS_ANNOTATION = "cede.dev/loans"
 REPLICAS_BEFORE_ANNOTATION = "cede.dev/replicas-before"  # On a Deployment that a rollout scaled down.

@@ -14,9 +14,8 @@ from cede.diffing.fieldsets import Locator
 from cede.diffing.holders import Holders, names
 from cede.diffing.masking import masked_value
 from cede.diffing.normalising import comparable, covers
-from cede.diffing.ownership import BARE_CONTAINERS, Owner, Owners
+from cede.diffing.ownership import BARE_CONTAINERS, Owner, Owners, is_marker
 from cede.diffing.results import Cause, Change
-from cede.diffing.takeover import is_marker
 from cede.diffing.trees import ABSENT, Keyed, Path
 from cede.diffing.versions import Versions
 
@@ -160,46 +159,48 @@ def edits_between(old: Manifest, new: Manifest, cause: Cause = Cause.GIT, by: st
 
 
 def differing_paths(one: Any, other: Any) -> list[Path]:
-    """Of two keyed trees. DeepDiff is slow to import and to run, so it gets only the branches that differ."""
+    """Of two keyed trees, in the order of their fields."""
     if one == other:
         return []
-    from deepdiff import DeepDiff
+    from deepdiff import DeepDiff  # Slow to import.
 
-    steps: list[Any] = []
-    levels = DeepDiff(*_differing_branches(one, other, steps), view="tree", threshold_to_diff_deeper=0)
-    paths = {
-        tuple(map(int, level.path(output_format="list"))) for found in levels.values() for level in found
-    }
-    return [tuple(steps[number] for number in path) for path in sorted(paths)]
-
-
-def _differing_branches(one: Any, other: Any, steps: list[Any]) -> tuple[Any, Any]:
-    """Keys become their numbers in `steps`, which keeps the fields in order and users' text out of paths."""
-    if not (isinstance(one, dict) and type(one) is type(other)):
-        return "before", "after"  # Anything else is one value, whatever it holds.
-    left, right = {}, {}
-    for key in {**one, **other}:
-        mine, theirs = trees.get(one, (key,)), trees.get(other, (key,))
-        if mine != theirs:
-            # DeepDiff gives any key but a string to `ast.parse`, which Python 3.11 cannot run in threads.
-            number = str(len(steps))
-            steps.append(key)
-            if key in _MAPS_OF_THEIR_OWN:
-                mine, theirs = _as_empty(mine, theirs), _as_empty(theirs, mine)
-            below = _differing_branches(mine, theirs, steps)
-            if mine is not ABSENT:
-                left[number] = below[0]
-            if theirs is not ABSENT:
-                right[number] = below[1]
-    return left, right
+    found = DeepDiff(
+        one,
+        other,
+        view="tree",
+        threshold_to_diff_deeper=0,
+        ignore_private_variables=False,
+        custom_operators=[_WholeValues()],
+    )
+    paths = [tuple(level.path(output_format="list")) for levels in found.values() for level in levels]
+    paths = [each for path in paths for each in _by_key(path, trees.get(one, path), trees.get(other, path))]
+    return sorted(paths, key=lambda path: _rank(path, one, other))
 
 
-# Their keys are reported one by one, even for the first key to come and the last to go.
-_MAPS_OF_THEIR_OWN = ("annotations", "labels", "data", "binaryData")
+class _WholeValues:
+    """Keeps DeepDiff out of equal branches, which would cost it five times as much, and out of values."""
+
+    def match(self, level: Any) -> bool:
+        return not (isinstance(level.t1, dict) and type(level.t1) is type(level.t2)) or level.t1 == level.t2
+
+    def give_up_diffing(self, level: Any, diff_instance: Any) -> bool:
+        if level.t1 != level.t2:
+            diff_instance.custom_report_result("values_changed", level)
+        return True
 
 
-def _as_empty(value: Any, other: Any) -> Any:
-    return {} if value is ABSENT and type(other) is dict and other else value
+def _by_key(path: Path, one: Any, other: Any) -> list[Path]:
+    """Labels and data are reported one by one, even the first to come and the last to go."""
+    only = other if one is ABSENT else one if other is ABSENT else None
+    if path[-1] in ("annotations", "labels", "data", "binaryData") and type(only) is dict and only:
+        return [(*path, key) for key, value in only.items() if value is not None]
+    return [path] if one != other else []  # A null is as good as absent.
+
+
+def _rank(path: Path, one: Any, other: Any) -> list[int]:
+    parents = ((trees.get(tree, path[:depth]) for tree in (one, other)) for depth in range(len(path)))
+    keys = ([key for node in nodes if isinstance(node, dict) for key in node] for nodes in parents)
+    return [each.index(step) for each, step in zip(keys, path, strict=True)]
 
 
 def reordered_lists(one: Any, other: Any, path: Path = ()) -> Iterator[Path]:

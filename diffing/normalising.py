@@ -5,6 +5,8 @@ import re
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey, clone, dig, digest
 from cede.config.names import LOANS_ANNOTATION, SYNC_MANAGER
@@ -66,7 +68,8 @@ def comparable(manifest: Manifest) -> Manifest:
 
 def appliable(manifest: Manifest, where: object = "") -> Manifest:
     """Git's object as cede applies it."""
-    cleaned = comparable(manifest)
+    has_nulls = b"null" in msgspec.json.encode(manifest)  # Most have none, and need no copy.
+    cleaned = comparable(_without_nulls(manifest) if has_nulls else manifest)
     if is_secret(cleaned):
         return _with_data_only(cleaned, where)
     if cleaned.get("kind") == "ClusterRole" and cleaned.get("aggregationRule") and not cleaned.get("rules"):
@@ -74,6 +77,13 @@ def appliable(manifest: Manifest, where: object = "") -> Manifest:
     if way := _POD_SPECS.get((cleaned.get("apiVersion"), cleaned.get("kind"))):
         return _without_shadowed_env(cleaned, way)
     return cleaned
+
+
+def _without_nulls(value: Any) -> Any:
+    """As kubectl reads it, a null means that the field is not set."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(child) for key, child in value.items() if child is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _without_shadowed_env(workload: Manifest, way: tuple[str, ...]) -> Manifest:
@@ -108,11 +118,10 @@ def _with_data_only(secret: Manifest, where: object) -> Manifest:
             raise ConfigError(
                 f"{section} of {ObjectKey.of(secret)} must be a map of keys to text", where=where
             )
-        for name, value in values.items():
-            if not isinstance(value, str | None):
+        for name, text in values.items():
+            if not isinstance(text, str):
                 what = f"{section}.{name} of {ObjectKey.of(secret)} is not text"
                 raise ConfigError(what, where=where, hint="Put the value in quotes.")
-            text = value or ""
             data[name] = (
                 "".join(text.split()) if section == "data" else base64.b64encode(text.encode()).decode()
             )

@@ -34,6 +34,16 @@ DEPLOYERS = frozenset(
         "kustomize-controller",
     }
 )
+# How other tools know their own objects. They stay, so that one can go back to that tool.
+_MARKER_PREFIXES = (
+    "argocd.argoproj.io/tracking-id",
+    "argocd.argoproj.io/installation-id",
+    "argocd.argoproj.io/instance",
+    "kustomize.toolkit.fluxcd.io/name",
+    "helm.toolkit.fluxcd.io/name",
+    "meta.helm.sh/",
+)
+_MARKERS_BY_MANAGER = {"argocd": "app.kubernetes.io/instance", "helm": "app.kubernetes.io/managed-by"}
 PINNED_BY = field_path("metadata", "annotations", PINNED_BY_ANNOTATION)
 BARE_CONTAINERS = frozenset(
     {field_path("spec"), field_path("metadata", "annotations"), field_path("metadata", "labels")}
@@ -107,9 +117,14 @@ def owners_of(live: Manifest) -> Owners:
 
 
 def applied_by_cede(live: Manifest | None) -> bool:
-    return any(
-        entry.get("manager") == SYNC_MANAGER and entry.get("operation") == "Apply" for entry in entries(live)
-    )
+    return any(entry.get("manager") == SYNC_MANAGER for entry in entries(live))
+
+
+def is_marker(path: FieldPath, manager: str) -> bool:
+    if len(path) != 3 or path[0] != "f:metadata":
+        return False
+    name = path[2].removeprefix("f:")
+    return name.startswith(_MARKER_PREFIXES) or name == _MARKERS_BY_MANAGER.get(manager.partition("-")[0])
 
 
 def paths_of(owners: Iterable[Owner]) -> FieldSet:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, annotations
+from cede.config.names import SYNC_MANAGER
 from cede.config.secrets import LAST_APPLIED_ANNOTATION, is_secret
 from cede.diffing import fieldsets, ownership
 from cede.diffing.fieldsets import field_path
@@ -19,10 +20,14 @@ class Versions:
     git: Manifest
     live: Manifest
     recorded: Manifest | None = None  # What cede last applied, if it has a record of this very object.
+    manager: str = SYNC_MANAGER  # Who applies it.
 
     @cached_property
     def owners(self) -> Owners:
         owners = ownership.owners_of(self.live)
+        if self.manager != SYNC_MANAGER:  # The rest of the diff knows the applier by that name.
+            names = {self.manager: SYNC_MANAGER, SYNC_MANAGER: "an earlier sync"}
+            return tuple(replace(each, manager=names.get(each.manager, each.manager)) for each in owners)
         return tuple(map(_owning_data, owners)) if is_secret(self.live) else owners
 
     @cached_property

@@ -9,6 +9,8 @@ from cede.config.apps.application import Application
 from cede.config.apps.sync_options import SyncOptions, options_for
 from cede.config.errors import ConfigError, UnsupportedError
 from cede.config.manifest import Document, Manifest, ObjectKey, Origin, annotations, dig, same_manifest
+from cede.config.names import SYNC_MANAGER
+from cede.diffing.applying.namespaces import manager_for
 from cede.diffing.normalising import appliable
 
 CRD_KIND = ("apiextensions.k8s.io", "CustomResourceDefinition")
@@ -25,6 +27,7 @@ class Wanted:
     wave: int = 0
     # False for what cede adds so that Git's objects can exist. That is never recorded, so never pruned.
     tracked: bool = True
+    manager: str = SYNC_MANAGER
 
     def is_like(self, other: "Wanted") -> bool:
         return self is other or (self == other and same_manifest(self.manifest, other.manifest))
@@ -184,8 +187,9 @@ class _Sorter:
                 **({"labels": managed.labels, "annotations": managed.annotations} if managed else {}),
             }
             manifest = appliable({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+            key, manager = ObjectKey.of(manifest), manager_for(self.app.name)
             self._add_object(
-                Wanted(ObjectKey.of(manifest), manifest, self.app.origin, SyncOptions(), tracked=False)
+                Wanted(key, manifest, self.app.origin, SyncOptions(), tracked=False, manager=manager)
             )
 
     def _warn(self, origin: Origin, message: str) -> None:

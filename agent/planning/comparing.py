@@ -12,8 +12,8 @@ from cede.agent.cluster.errors import Conflict, Forbidden, Invalid, NotFound, Un
 from cede.agent.lending.loans import loans_of
 from cede.agent.planning.claims import Claims
 from cede.agent.planning.compose import Composed, Composer
-from cede.agent.planning.prediction import Prediction, check_creatable, predict
-from cede.agent.planning.refusals import explained, is_immutable
+from cede.agent.planning.prediction import Prediction, predict, put_new
+from cede.agent.planning.refusals import check_creatable, explained, require_recreation
 from cede.agent.planning.replicas import ReplicaKeepers
 from cede.agent.planning.steps import Apply, failed
 from cede.agent.state.record import Entry, encoded
@@ -23,6 +23,8 @@ from cede.config.manifest import Manifest, api_version, dig, digest, uid
 from cede.config.names import CONTROLLER_MANAGER, SYNC_MANAGER
 from cede.config.secrets import is_secret
 from cede.diffing import ownership
+from cede.diffing.applying import namespaces
+from cede.diffing.applying.takeover import Takeover, takeover, usurpers_of
 from cede.diffing.changes import Comparison, edits_between
 from cede.diffing.fieldsets import FieldSet
 from cede.diffing.ignoring import Ignored, ignore
@@ -31,7 +33,6 @@ from cede.diffing.normalising import comparable, fingerprint
 from cede.diffing.ownership import Owners
 from cede.diffing.results import Action, Cause, Change, ObjectDiff
 from cede.diffing.rules import Jq, rules_for
-from cede.diffing.takeover import Takeover, takeover, usurpers_of
 from cede.diffing.versions import Versions
 
 TRIES = 8  # For an object that changes while it is being planned or written.
@@ -77,7 +78,7 @@ class Comparer:
         if self.validate_new and wanted.options.validate:
             # Its namespace or CRD may have to come first, and these credentials may only read.
             with suppress(NotFound, Forbidden):
-                self.target.cluster.apply(sent, SYNC_MANAGER, dry_run=True)
+                put_new(self.target.cluster, sent, wanted.manager, dry_run=True)
         after = masked_pair(None, sent)[1]
         diff = ObjectDiff.of(wanted.key, Action.CREATE, origin=str(wanted.origin), after=after)
         entry = Entry(wanted.key, manifest=encoded(wanted.manifest), applied=self.signature(wanted, sent))
@@ -91,7 +92,8 @@ class _Existing:
         self.git_unchanged = entry is not None and entry.manifest == self.stored
         recorded = storable(wanted.manifest) if self.git_unchanged else entry.synced() if entry else None
         # What cede adds by itself has no record, and takes nothing from anyone.
-        self.versions = Versions(wanted.manifest, live, recorded if wanted.tracked else wanted.manifest)
+        recorded = recorded if wanted.tracked else wanted.manifest
+        self.versions = Versions(wanted.manifest, live, recorded, wanted.manager)
         self.warnings: list[str] = []
         if dig(live, "metadata", "deletionTimestamp"):
             self.warnings.append(
@@ -116,9 +118,7 @@ class _Existing:
         try:
             taking, prediction = self._predict()
         except Invalid as error:
-            if not (recreatable and is_immutable(error)):
-                raise
-            check_creatable(target.cluster, self.sent)
+            require_recreation(error, target.cluster, self.sent, self.live, allowed=recreatable)
             return self._step(
                 Action.REPLACE, (), edits_between(self.versions.base, self.sent), result=self.sent
             )
@@ -126,7 +126,8 @@ class _Existing:
         changes = comparison.changes()
         action = self._action(changes)
         if changes and recreatable and options.replace:
-            check_creatable(target.cluster, self.sent)
+            with suppress(Forbidden):  # These credentials may only read. A sync asks RBAC first.
+                check_creatable(target.cluster, self.sent, self.live)
             action = Action.REPLACE
         if action == Action.NONE and not prediction.refusal:
             target.verified[self.wanted.key] = self.proof
@@ -135,7 +136,10 @@ class _Existing:
         if prediction.refusal:
             diff = msgspec.structs.replace(step.diff, approximate=True)
             return replace(step, diff=diff, error=prediction.refusal if step.writes else None)
-        return step
+        manager = self.wanted.manager
+        if manager != SYNC_MANAGER and not namespaces.is_claimed(self.sent, self.live, manager):
+            return replace(step, sent=self.sent, owners=namespaces.claimed(self.sent, self.live))
+        return replace(step, update=prediction.update) if step.writes else step
 
     def _predict(self) -> tuple[Takeover, Prediction]:
         """What others added stays, unless the server refuses to have it beside the field that it replaced."""
@@ -153,8 +157,8 @@ class _Existing:
         return attempt(usurpers)
 
     def _proven_in_sync(self) -> bool:
-        if not self.wanted.tracked and self.sent["metadata"].keys() == {"name"}:
-            return True  # A namespace that only has to exist.
+        if self.wanted.manager != SYNC_MANAGER:
+            return namespaces.is_settled(self.sent, self.live, self.wanted.manager)
         entry = self.entry
         if entry is None or not self.git_unchanged or self._stale_managers() or self._loans_differ():
             return False

@@ -1,14 +1,18 @@
 """Two apps that claim one object get an error, not a fight. An object that moves changes records."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
+from cede.agent.apps.desired import NAMESPACE_KIND
 from cede.agent.apps.fleet import Fleet
 from cede.agent.apps.workspace import Prepared
 from cede.agent.planning.steps import Apply, failed
 from cede.agent.state.record import Record
-from cede.config.errors import ConfigError
+from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Manifest, annotations, labels, uid
+from cede.diffing.applying import namespaces
+from cede.diffing.fieldsets import FieldPath
 from cede.diffing.ownership import applied_by_cede
 
 _HINT = "Remove it from one of them."
@@ -22,7 +26,7 @@ def settle_claims(
         entry = record.entries.get(step.key)
         return step.wanted.tracked and (entry is None or entry.retired or entry.uid != uid(step.live))
 
-    steps = [step if step.wanted.tracked else _unless_in_git(step, prepared, fleet) for step in steps]
+    steps = [step if step.wanted.tracked else _shared(step, prepared, fleet, take_over) for step in steps]
     new = {step.key: step.live for step in steps if is_new_here(step)}
     if not new:
         return steps
@@ -45,17 +49,38 @@ def settle_claims(
     return [settled(step) if step.key in new else step for step in steps]
 
 
-def _unless_in_git(step: Apply, prepared: Prepared, fleet: Fleet) -> Apply:
-    """Applying `managedNamespaceMetadata` would strip the labels that another app gives that Namespace."""
-    if not (step.writes and applied_by_cede(step.live)):
+def _shared(step: Apply, prepared: Prepared, fleet: Fleet, take_over: bool) -> Apply:
+    """What cede adds by itself yields to another app's Git, and to its `managedNamespaceMetadata`."""
+    sent, live = step.sent, step.live
+    if not (sent and live):
         return step
-    holders = prepared.target.records.holders({step.key: uid(step.live)}).get(step.key, {})
-    others = [app for app, wants in holders.items() if wants and app != prepared.app.name]
-    if not (owners := [app for app in others if not fleet.has_dropped(app, step.key)]):
+    holders = prepared.target.records.holders({step.key: uid(live)}) if applied_by_cede(live) else {}
+    others = [app for app, wants in holders.get(step.key, {}).items() if wants and app != prepared.app.name]
+    if owners := [app for app in others if not fleet.has_dropped(app, step.key)]:
+        if step.diff.in_sync:
+            return replace(step, sent=None)
+        hint = "Set its labels and annotations there, and remove managedNamespaceMetadata here."
+        error = ConfigError(f"it belongs to the app {owners[0]}", where=step.key, hint=hint)
+        return failed(step.wanted, error, live)
+    if step.key.group_kind != NAMESPACE_KIND:
         return step
-    hint = "Set its labels and annotations there, and remove managedNamespaceMetadata here."
-    error = ConfigError(f"it belongs to the app {owners[0]}", where=step.key, hint=hint)
-    return failed(step.wanted, error, step.live)
+    for app, path in namespaces.contested(sent, live, step.wanted.manager):
+        if not (take_over or _agrees(fleet, app, step, path)):
+            what = f"the app {app} gives {path[-1].removeprefix('f:')} another value"
+            hint = "Make their managedNamespaceMetadata agree. If that app is gone, sync with --take-over."
+            return failed(step.wanted, ConfigError(what, where=step.key, hint=hint), live)
+    return step
+
+
+def _agrees(fleet: Fleet, app: str, step: Apply, path: FieldPath) -> bool:
+    """Whether that app is known to want no other value by now. Else two apps could never change one."""
+    with suppress(CedeError):
+        theirs, value = (
+            fleet.prepared(app).desired.objects.get(step.key),
+            namespaces.marks(step.wanted.manifest)[path],
+        )
+        return theirs is None or namespaces.marks(theirs.manifest).get(path, value) == value
+    return False
 
 
 def foreign_claims(objects: Iterable[Manifest]) -> list[str]:

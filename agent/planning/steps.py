@@ -28,6 +28,7 @@ class Apply:
     taken_from: tuple[str, ...] = ()  # Apps whose records list it, and must not any more.
     matches: Matches | None = None
     warnings: tuple[str, ...] = ()
+    update: Manifest | None = None  # The whole object to send instead, where an apply will not do.
 
     @property
     def key(self) -> ObjectKey:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from cede.agent.apps.desired import Wanted
 from cede.agent.apps.ordering import Phase, delete_policies
 from cede.agent.cluster.errors import Conflict
+from cede.agent.planning.prediction import put_new
 from cede.agent.sync.writing import Writer
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey, annotations, uid
@@ -45,7 +46,7 @@ class Hooks:
             "name": key.name,
             "annotations": {**annotations(hook.manifest), HOOK_OF: app},
         }
-        self._started[key] = cluster.apply({**hook.manifest, "metadata": metadata}, SYNC_MANAGER)
+        self._started[key] = put_new(cluster, {**hook.manifest, "metadata": metadata}, SYNC_MANAGER)
 
     def clear(self, *, succeeded: bool) -> None:
         """As in Argo CD, it is the whole sync that succeeds or fails."""

@@ -10,12 +10,14 @@ from cede.agent.cluster.errors import Conflict, NotFound
 from cede.agent.lending.portions import guarded
 from cede.agent.planning.comparing import TRIES
 from cede.agent.planning.plan import Plan
+from cede.agent.planning.prediction import put_new, put_whole
 from cede.agent.planning.steps import Apply, Removal
 from cede.agent.state.record import Entry
 from cede.agent.sync.patience import Patience
 from cede.config.manifest import Manifest, ObjectKey, api_version, uid
-from cede.config.names import DRIVEN_KINDS, SYNC_MANAGER
+from cede.config.names import DRIVEN_KINDS
 from cede.diffing import ownership
+from cede.diffing.applying.updating import as_applied, was_updated
 from cede.diffing.normalising import fingerprint
 from cede.diffing.results import Action
 
@@ -85,15 +87,32 @@ class Writer:
             self.cluster.delete(step.key, uid(live))
             self.wait_until_gone({step.key: uid(live)})
             live = None
-        if live and step.owners is not None:
-            live = self._set_owners(live, step.owners)
-        stored = self.cluster.apply(guarded(sent, live) if live else sent, SYNC_MANAGER)
-        if step.resting_roots and len(ownership.entries(stored)) > 1:
-            # The apply has made cede an owner, so the fields are never without one.
-            owners = ownership.owners_of(stored)
-            if (released := ownership.without_borrowers(owners, step.resting_roots)) != owners:
-                stored = self._set_owners(stored, released)
+        if not live:
+            stored = put_new(self.cluster, sent, step.wanted.manager)
+        elif step.update:
+            stored = put_whole(self.cluster, live, step.update)
+        else:
+            live = live if step.owners is None else self._set_owners(live, step.owners)
+            stored = self.cluster.apply(guarded(sent, live), step.wanted.manager)
+        if step.update or was_updated(stored) or (step.resting_roots and ownership.entries(stored)[1:]):
+            stored = self._settle_owners(step, sent, stored)
         return msgspec.structs.replace(step.entry, uid=uid(stored), fingerprint=fingerprint(stored, sent))
+
+    def _settle_owners(self, step: Apply, sent: Manifest, stored: Manifest) -> Manifest:
+        """cede is an owner before anyone else stops being one, so the fields are never without."""
+        for remaining in reversed(range(TRIES)):
+            owners = found = ownership.owners_of(stored)
+            if step.update or was_updated(stored):
+                owners = as_applied(stored, sent, ownership.owners_of(step.live or stored))
+            owners = ownership.without_borrowers(owners, step.resting_roots)
+            try:
+                return stored if owners == found else self._set_owners(stored, owners)
+            except Conflict:  # Controllers answer a write with a status at once.
+                fresh = self.cluster.get(step.key, api_version(sent))
+                if not (remaining and fresh) or fingerprint(fresh, sent) != fingerprint(stored, sent):
+                    raise
+                stored = fresh
+        raise AssertionError("the last try returns")
 
     def _set_owners(self, live: Manifest, owners: ownership.Owners) -> Manifest:
         patch = ownership.rewrite_patch(live, owners)

@@ -197,7 +197,13 @@ def _check_metadata(manifest: Manifest, document: Place) -> None:
         if metadata.get(key) is None:
             metadata.pop(key, None)
         else:
-            metadata[key] = place.at(key).text_map(metadata[key])
+            given = metadata[key]
+            # kubectl drops a null label, and stores a null annotation as an empty one.
+            metadata[key] = {
+                name: text
+                for name, text in place.at(key).text_map(given).items()
+                if key == "annotations" or given[name] is not None
+            }
 
 
 def _check_secret(manifest: Manifest, document: Place) -> None:

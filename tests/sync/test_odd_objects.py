@@ -74,8 +74,9 @@ def test_the_last_of_a_repeated_variable_wins(app):
     app.sync()
     assert container(app.get("Deployment", "web"))["env"] == env[1:]
     app.assert_converged()
-    app.commit(with_container(env=[env[0], {"name": "A", "value": "$(A):more"}]))
-    assert "duplicate entries" in app.sync(expect=1).stdout
+    building = [env[0], {"name": "A", "value": "$(A):more"}]
+    app.deploy(with_container(env=building))
+    assert container(app.get("Deployment", "web"))["env"] == building
 
 
 def test_an_object_that_is_being_deleted_is_pointed_out(app):

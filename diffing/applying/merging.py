@@ -1,5 +1,6 @@
-"""What an apply would give, worked out here. Only for when the API server cannot be asked."""
+"""What an apply would give, worked out here. For when the API server cannot be asked, or cannot do it."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from cede.config.manifest import Manifest, clone
@@ -18,31 +19,35 @@ def without(manifest: Manifest, paths: FieldSet) -> Manifest:
     return copied
 
 
-def merged(versions: Versions, sent: Manifest, removals: FieldSet) -> Manifest:
-    """Knows nothing of defaults or webhooks: it keeps what may be a default, and compares quantities."""
+def merged(versions: Versions, sent: Manifest, removals: FieldSet, *, guessing: bool = False) -> Manifest:
+    """For the server to fill in defaults. `guessing` keeps what may be a default, and compares quantities."""
     ours = paths_of(owner for owner in versions.owners if owner.is_ours)
     others = paths_of(owner for owner in versions.owners if not owner.is_ours)
     abandoned = ours - others - fieldsets.ancestors(others)
     live = without(versions.live, removals | {path for path in abandoned if not fieldsets.locate(sent, path)})
     keyed_live, keyed_sent, keyed_base = trees.align(live, sent, versions.base)
-    result: Manifest = trees.plain(
-        _Merger(keyed_base, Holders(live, keyed_live, versions.owners)).merge(keyed_live, keyed_sent, ())
-    )
+    merger = _Merger(keyed_base, Holders(live, keyed_live, versions.owners), guessing)
+    result: Manifest = trees.plain(merger.merge(keyed_live, keyed_sent, ()))
     return result
 
 
+@dataclass(frozen=True)
 class _Merger:
-    def __init__(self, base: Any, holders: Holders) -> None:
-        self._base, self._holders = base, holders
+    base: Any
+    holders: Holders
+    guessing: bool
 
     def merge(self, live: Any, sent: Any, path: Path) -> Any:
         if not (isinstance(live, dict) and type(live) is type(sent)):
             # Quantities live in built-in kinds' specs; in a ConfigMap, "1000m" and "1" differ.
-            return live if "spec" in path and "value" not in path[-1:] and covers(live, sent) else sent
+            may_be_quantity = self.guessing and "spec" in path and "value" not in path[-1:]
+            return live if may_be_quantity and covers(live, sent) else sent
         result = type(live)()
         for key in {**sent, **live} if isinstance(live, Keyed) else {**live, **sent}:
             mine, theirs = trees.get(sent, (key,)), trees.get(live, (key,))
-            if mine is not ABSENT and (theirs is not ABSENT or mine not in ({}, [], "")):
+            if self.guessing and theirs is ABSENT and mine in ({}, [], ""):
+                continue
+            if mine is not ABSENT:
                 result[key] = self.merge(theirs, mine, (*path, key))
             elif theirs is not ABSENT and self._stays((*path, key)):
                 result[key] = theirs
@@ -50,6 +55,7 @@ class _Merger:
 
     def _stays(self, path: Path) -> bool:
         """Whether a live field that the apply does not mention outlives it."""
-        if not self._holders.around(path):
-            return True
-        return isinstance(path[-1], str) and trees.get(self._base, path) is ABSENT
+        never_ours = trees.get(self.base, path) is ABSENT
+        if self.holders.around(path):
+            return self.guessing and isinstance(path[-1], str) and never_ours
+        return never_ours or any(not (each.is_ours or each.is_deployer) for each in self.holders.of(path))

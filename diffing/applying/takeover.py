@@ -8,20 +8,10 @@ from cede.config.names import SYNC_MANAGER
 from cede.config.secrets import LAST_APPLIED_ANNOTATION
 from cede.diffing import fieldsets, ownership
 from cede.diffing.fieldsets import FieldPath, FieldSet, Position, field_path
-from cede.diffing.ownership import Owner, Owners
+from cede.diffing.ownership import Owner, Owners, is_marker
 from cede.diffing.versions import Versions
 
 _LAST_APPLIED = field_path("metadata", "annotations", LAST_APPLIED_ANNOTATION)
-# How other tools know their own objects. They stay, so that one can go back to that tool.
-_MARKER_PREFIXES = (
-    "argocd.argoproj.io/tracking-id",
-    "argocd.argoproj.io/installation-id",
-    "argocd.argoproj.io/instance",
-    "kustomize.toolkit.fluxcd.io/name",
-    "helm.toolkit.fluxcd.io/name",
-    "meta.helm.sh/",
-)
-_MARKERS_BY_MANAGER = {"argocd": "app.kubernetes.io/instance", "helm": "app.kubernetes.io/managed-by"}
 _KEPT_BY_A_REPLACE = (field_path("metadata", "finalizers"), field_path("metadata", "ownerReferences"))
 # Defaults that the server fills in for one strategy, and refuses under any other.
 _STRATEGIES = {
@@ -107,13 +97,6 @@ def _yielded(versions: Versions, owner: Owner) -> FieldSet:
     if not owner.is_deployer or versions.recorded is not None:
         return frozenset()
     return frozenset(path for path in owner.paths if not is_marker(path, owner.manager))
-
-
-def is_marker(path: FieldPath, manager: str) -> bool:
-    if len(path) != 3 or path[0] != "f:metadata":
-        return False
-    name = path[2].removeprefix("f:")
-    return name.startswith(_MARKER_PREFIXES) or name == _MARKERS_BY_MANAGER.get(manager.partition("-")[0])
 
 
 def _wedged_defaults(live: Manifest, sent: Manifest) -> set[FieldPath]:

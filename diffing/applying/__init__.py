@@ -1,0 +1,1 @@
+"""What a write must do beyond a plain apply, and what it would give."""
