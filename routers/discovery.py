@@ -1,14 +1,12 @@
 """Works out which objects a rollout steers through."""
 
-from typing import Any
-
 from cede.config.errors import CedeError, RouteError
 from cede.config.manifest import Manifest, ObjectKey, labels
+from cede.config.rollouts.pods import Lookup, selector_matches
 from cede.config.traffic import Route, Routing
-from cede.routers.pins import service_routes
-from cede.routers.protocol import Lookup
+from cede.routers.core.pins import service_routes
+from cede.routers.core.settings import parse, place_of
 from cede.routers.registry import router_named
-from cede.routers.settings import parse, place_of
 
 
 def routes_for(routing: Routing, *, strict: bool = True) -> tuple[Route, ...]:
@@ -61,15 +59,4 @@ def selects(route: Route, manifest: Manifest) -> bool:
         return key == route.key
     if key._replace(name="") != route.key or key.name in route.options.get("named", ()):
         return False
-    present = labels(manifest)
-    wanted = route.selector.get("matchLabels") or {}
-    return wanted.items() <= present.items() and all(
-        _holds(expression, present) for expression in route.selector.get("matchExpressions") or ()
-    )
-
-
-def _holds(expression: dict[str, Any], present: dict[str, str]) -> bool:
-    exists = expression["key"] in present
-    among = exists and present[expression["key"]] in (expression.get("values") or ())
-    outcomes = {"In": among, "NotIn": not among, "Exists": exists, "DoesNotExist": not exists}
-    return outcomes[expression["operator"]]
+    return selector_matches(route.selector, labels(manifest))

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, clone, dig
 from cede.config.traffic import Route
-from cede.routers.lanes import FOLLOWED, Lane, recognise
+from cede.routers.core.lanes import FOLLOWED, Lane, recognise
+from cede.routers.core.trees import Node, find, nodes
+from cede.routers.core.weighted import WeightedRouter
 from cede.routers.operations import borrowed, read, restore
 from cede.routers.registry import overlay_named
-from cede.routers.trees import Node, find, nodes
-from cede.routers.weighted import WeightedRouter
 
 
 def followed(route: Route) -> Route:

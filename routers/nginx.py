@@ -5,10 +5,10 @@ import msgspec
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
 from cede.config.traffic import Reading, Route, Routing, Split, Traffic
-from cede.routers.generating import GeneratingRouter, weights_of
-from cede.routers.settings import Name, Settings, service_pair
-from cede.routers.trees import Node, nodes
-from cede.routers.weights import LONE_TOTAL
+from cede.routers.core.generating import GeneratingRouter, weights_of
+from cede.routers.core.settings import Name, Settings, service_pair
+from cede.routers.core.trees import Node, nodes
+from cede.routers.core.weights import LONE_TOTAL
 
 KEY = "nginx"
 _DEFAULT_PREFIX = "nginx.ingress.kubernetes.io"

@@ -3,10 +3,10 @@
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.traffic import Leaves, Reading, Route, Routing, Traffic
-from cede.routers.lanes import Lane
-from cede.routers.settings import Settings, place_of, service_pair
-from cede.routers.trees import nodes
-from cede.routers.weighted import WeightedRouter
+from cede.routers.core.lanes import Lane
+from cede.routers.core.settings import Settings, place_of, service_pair
+from cede.routers.core.trees import nodes
+from cede.routers.core.weighted import WeightedRouter
 
 KEY = "argoproj-labs/openshift"
 MAX_ALTERNATES = 3

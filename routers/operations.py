@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from cede.config.errors import RouteError, UnsupportedError
 from cede.config.manifest import Manifest, clone
 from cede.config.traffic import Leaves, Reading, Route, Traffic
-from cede.routers.protocol import Feature
+from cede.routers.core.protocol import Feature
 from cede.routers.registry import overlay_named, router_named
 
 

@@ -3,21 +3,30 @@
 from functools import cache
 
 from cede.config.errors import UnsupportedError
-from cede.routers import gateway_routes, istio_routes, nginx, openshift, smi, traefik
-from cede.routers.gateway import GatewayApi
-from cede.routers.istio import Istio
-from cede.routers.pins import SERVICE, SUBSETS, ServicePins, SubsetPins
-from cede.routers.protocol import Overlay, Router
+from cede.routers.core.pins import SERVICE, SUBSETS, ServicePins, SubsetPins
+from cede.routers.core.protocol import Overlay, Router
+from cede.routers.gateway.router import GatewayApi
+from cede.routers.gateway.routes import KEY as GATEWAY
+from cede.routers.istio.router import Istio
+from cede.routers.istio.routes import KEY as ISTIO
+from cede.routers.nginx import KEY as NGINX
+from cede.routers.nginx import Nginx
+from cede.routers.openshift import KEY as OPENSHIFT
+from cede.routers.openshift import OpenShift
+from cede.routers.smi import KEY as SMI
+from cede.routers.smi import Smi
+from cede.routers.traefik import KEY as TRAEFIK
+from cede.routers.traefik import Traefik
 
 ENTRY_POINT_GROUP = "cede.routers"
 
 BUILT_IN: dict[str, Router] = {
-    istio_routes.KEY: Istio(),
-    gateway_routes.KEY: GatewayApi(),
-    openshift.KEY: openshift.OpenShift(),
-    smi.KEY: smi.Smi(),
-    traefik.KEY: traefik.Traefik(),
-    nginx.KEY: nginx.Nginx(),
+    ISTIO: Istio(),
+    GATEWAY: GatewayApi(),
+    OPENSHIFT: OpenShift(),
+    SMI: Smi(),
+    TRAEFIK: Traefik(),
+    NGINX: Nginx(),
 }
 _PINS: dict[str, Overlay] = {SERVICE: ServicePins(), SUBSETS: SubsetPins()}
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.traffic import Reading, Route, Routing, Split, Traffic
-from cede.routers.generating import GeneratingRouter, weights_of
-from cede.routers.settings import Settings, service_pair
-from cede.routers.trees import nodes
+from cede.routers.core.generating import GeneratingRouter, weights_of
+from cede.routers.core.settings import Settings, service_pair
+from cede.routers.core.trees import nodes
 
 KEY = "smi"
 GROUP = "split.smi-spec.io"

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cede.config.manifest import Manifest, ObjectKey, dig
+from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Route, Routing
-from cede.routers.lanes import FOLLOWED, Lane, with_namesakes
-from cede.routers.protocol import Lookup
-from cede.routers.settings import Name, Settings, service_pair
-from cede.routers.trees import Node, nodes
-from cede.routers.weighted import WeightedRouter
+from cede.routers.core.lanes import FOLLOWED, Lane, with_namesakes
+from cede.routers.core.settings import Name, Settings, service_pair
+from cede.routers.core.trees import Node, nodes
+from cede.routers.core.weighted import WeightedRouter
 
 KEY = "traefik"
 _SERVICES = ("spec", "weighted", "services")

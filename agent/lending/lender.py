@@ -21,9 +21,9 @@ from cede.agent.state.store import RecordStore
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, ObjectKey, annotations, api_version, dig, uid
 from cede.config.names import BORROWING_MANAGER, CONTROLLER_MANAGER, SYNC_MANAGER
+from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Leaves, Route, Traffic
 from cede.diffing import fieldsets, ownership
-from cede.routers.protocol import Lookup
 
 
 class Lender:

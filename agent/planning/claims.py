@@ -18,9 +18,9 @@ from cede.agent.rollout.authority import INSTANCE_LABEL, who_drives
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, dig, labels, uid
 from cede.config.names import CANARY_KIND, DRIVEN_KINDS, ROLLOUT_KIND
+from cede.config.rollouts.pods import Lookup
 from cede.config.rollouts.routing import routing_of
 from cede.config.traffic import Route
-from cede.routers.protocol import Lookup
 
 _WORD = re.compile(r"[a-z0-9-]+")
 _BY_SELECTOR = "Selector"  # As in `httpRouteSelector`, which gives no names.

@@ -19,7 +19,7 @@ from cede.diffing.fieldsets import FieldPath, field_path
 from cede.diffing.normalising import covers
 from cede.diffing.results import OpenLoan
 from cede.routers import following
-from cede.routers.pins import service_routes, subset_route
+from cede.routers.core.pins import service_routes, subset_route
 
 # Where a rollout manager's entry is stale even though no Rollout names the object any more.
 ROUTE_FIELDS = {

@@ -17,7 +17,7 @@ from cede.config.manifest import ObjectKey
 from cede.config.names import HASH_LABEL
 from cede.config.rollouts.routing import routing_of
 from cede.config.settings import Settings
-from cede.routers.pins import service_routes
+from cede.routers.core.pins import service_routes
 from tests.beside.shop import by_gateway, by_host, by_subset, owners, with_prefix
 from tests.flagger.samples import canary
 from tests.support.access import READ, kubeconfig_with

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from cede.config.errors import RouteError
 from cede.config.manifest import dig
 from cede.config.traffic import Route
-from cede.routers.conditions import HEADER_NAME
-from cede.routers.trees import Node, nodes
+from cede.routers.core.conditions import HEADER_NAME
+from cede.routers.core.trees import Node, nodes
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _WORD = r"[A-Za-z_]\w*"

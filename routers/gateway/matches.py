@@ -5,8 +5,8 @@ from typing import Any
 
 from cede.config.errors import RouteError
 from cede.config.manifest import dig
-from cede.routers.conditions import Condition, both, mirror_conditions
-from cede.routers.trees import Node, nodes
+from cede.routers.core.conditions import Condition, both, mirror_conditions
+from cede.routers.core.trees import Node, nodes
 
 # Conditions that must all hold, by field. What always holds is left out, so server defaults change nothing.
 Scope = dict[tuple[str, ...], Condition]

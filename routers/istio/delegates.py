@@ -1,8 +1,8 @@
 """How Istio joins a route of a delegate VirtualService to the root route that hands requests to it."""
 
 from cede.config.manifest import dig
-from cede.routers.conditions import Condition
-from cede.routers.trees import Node
+from cede.routers.core.conditions import Condition
+from cede.routers.core.trees import Node
 
 MIRRORING = ("mirror", "mirrors", "mirrorPercentage", "mirrorPercent")
 MUST_REPEAT = ("ignoreUriCase", "sourceNamespace")  # Istio drops a route that leaves these to its root.

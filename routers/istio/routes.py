@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from cede.config.errors import RouteError
 from cede.config.manifest import ObjectKey
 from cede.config.traffic import Route, Routing
-from cede.routers.pins import subset_route
-from cede.routers.settings import Name, Settings, place_of, service_pair
+from cede.routers.core.pins import subset_route
+from cede.routers.core.settings import Name, Settings, place_of, service_pair
 
 KEY = "istio"
 GROUP = "networking.istio.io"
@@ -59,7 +59,7 @@ def resolve_host(host: str, namespace: str) -> str:
     return f"{parts[0]}.{namespace}.svc" if parts[1:] == [namespace] else ".".join(parts)
 
 
-def routes(routing: Routing, settings: IstioSettings) -> list[Route]:
+def routes_for(routing: Routing, settings: IstioSettings) -> list[Route]:
     pins = []
     shared: dict[str, Any] = {"namespace": routing.namespace}
     if routing.stable_service and routing.canary_service:

@@ -6,7 +6,7 @@ from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
 from cede.config.names import HASH_LABEL, PINNED_BY_ANNOTATION
 from cede.config.traffic import Leaves, Reading, Route, Routing, Traffic
-from cede.routers.trees import Node, nodes, put
+from cede.routers.core.trees import Node, nodes, put
 
 SERVICE = "service"
 SUBSETS = "istio-subsets"

@@ -7,14 +7,15 @@ from msgspec.structs import replace
 
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, ObjectKey, dig
+from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import HeaderRoute, MirrorRoute, Route, Routing, Traffic
-from cede.routers import istio_delegates, istio_matches, istio_routes
-from cede.routers.istio_routes import GROUP, SECTIONS, IstioSettings, merged, resolve_host
-from cede.routers.lanes import FOLLOWED, Lane, with_namesakes
-from cede.routers.managed import ManagingRouter
-from cede.routers.protocol import Feature, Lookup
-from cede.routers.trees import Node, nodes
-from cede.routers.weighted import missing_backends
+from cede.routers.core.lanes import FOLLOWED, Lane, with_namesakes
+from cede.routers.core.managed import ManagingRouter
+from cede.routers.core.protocol import Feature
+from cede.routers.core.trees import Node, nodes
+from cede.routers.core.weighted import missing_backends
+from cede.routers.istio import delegates, matches
+from cede.routers.istio.routes import GROUP, SECTIONS, IstioSettings, merged, resolve_host, routes_for
 
 _HTTP = "spec.http"
 _NAME_THE_ROOT = "In the Rollout, name the root VirtualService and its delegating route."
@@ -26,7 +27,7 @@ class Istio(ManagingRouter):
     orphans_first = True
 
     def routes(self, routing: Routing, settings: IstioSettings) -> list[Route]:
-        return istio_routes.routes(routing, settings)
+        return routes_for(routing, settings)
 
     def bind(self, routes: Sequence[Route], lookup: Lookup) -> list[Route]:
         return merged(each for route in routes for each in self._follow(_with_host(route, lookup), lookup))
@@ -70,7 +71,7 @@ class Istio(ManagingRouter):
         asked += [
             name for step in traffic.mirror_routes for x in step.match for name in x.get("headers") or ()
         ]
-        by_claim = any(str(name).lower().startswith(istio_matches.CLAIMS) for name in asked)
+        by_claim = any(str(name).lower().startswith(matches.CLAIMS) for name in asked)
         if by_claim and "mesh" in (dig(manifest, "spec", "gateways") or ["mesh"]):
             what = "Istio routes by a JWT claim only in a VirtualService that is bound to gateways alone"
             raise RouteError(what, where=route.key, hint="In the step, match on a header.")
@@ -86,10 +87,10 @@ class Istio(ManagingRouter):
         return warnings
 
     def header_route(self, route: Route, parent: Lane, lanes: list[Lane], step: HeaderRoute) -> Node | None:
-        return istio_matches.header_route(route, parent, step)
+        return matches.header_route(route, parent, step)
 
     def mirror_route(self, route: Route, parent: Lane, lanes: list[Lane], step: MirrorRoute) -> Node | None:
-        return istio_matches.mirror_route(route, parent, step)
+        return matches.mirror_route(route, parent, step)
 
     def mirror_target(self, route: Route, lane: Lane, parent: Lane) -> str | None:
         mirrors = [lane.node.get("mirror"), *(x.get("destination") for x in nodes(lane.node, "mirrors"))]
@@ -111,7 +112,7 @@ class Istio(ManagingRouter):
         shared = {k: v for k, v in route.options.items() if k in ("namespace", "services", "rule", "host")}
         for lane in handed:
             key = _delegate(route, lane)
-            roots = [istio_delegates.outline(x.node) for x in http if _delegate(route, x) == key]
+            roots = [delegates.outline(x.node) for x in http if _delegate(route, x) == key]
             noted = {"roots": roots} if route.managed and any(roots) else {}
             yield replace(route, key=key, options=shared | noted | {"delegate": True})
         options = {key: value for key, value in route.options.items() if key not in ("routes", "noHttp")}

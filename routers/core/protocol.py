@@ -1,13 +1,13 @@
 """What a router must provide. `docs/writing-a-router.md` explains the laws that it must keep."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, Protocol
 
-from cede.config.manifest import Manifest, ObjectKey
+from cede.config.manifest import Manifest
+from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Leaves, Reading, Route, Routing, Traffic
 
 Feature = Literal["setHeaderRoute", "setMirrorRoute"]
-Lookup = Callable[[ObjectKey], Manifest | None]
 
 
 class Overlay(Protocol):

@@ -11,7 +11,7 @@ import msgspec
 
 from cede.config.manifest import ObjectKey
 from cede.config.traffic import Route, Routing
-from cede.routers.settings import Name, Settings, service_pair
+from cede.routers.core.settings import Name, Settings, service_pair
 
 KEY = "argoproj-labs/gatewayAPI"
 GROUP = "gateway.networking.k8s.io"
@@ -54,7 +54,7 @@ class GatewaySettings(Settings, frozen=True):
     in_progress_label_value: str = ""
 
 
-def routes(routing: Routing, settings: GatewaySettings) -> Iterator[Route]:
+def routes_for(routing: Routing, settings: GatewaySettings) -> Iterator[Route]:
     stable, canary = service_pair(routing, KEY)
     labelled = settings.in_progress_label_key or settings.in_progress_label_value
     shared = {"namespace": routing.namespace, "wantsLabel": bool(labelled)}

@@ -2,8 +2,8 @@
 
 from cede.config.manifest import Manifest
 from cede.config.traffic import Leaves, Route, Traffic
-from cede.routers.protocol import Router
-from cede.routers.weights import LONE_TOTAL, canary_part
+from cede.routers.core.protocol import Router
+from cede.routers.core.weights import LONE_TOTAL, canary_part
 
 
 class GeneratingRouter(Router):

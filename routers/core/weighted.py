@@ -5,10 +5,10 @@ from abc import abstractmethod
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, dig
 from cede.config.traffic import Leaves, Reading, Route, Split, Traffic
-from cede.routers.lanes import Lane, recognise, recognise_renamed
-from cede.routers.protocol import Router
-from cede.routers.trees import Node
-from cede.routers.weights import Pair
+from cede.routers.core.lanes import Lane, recognise, recognise_renamed
+from cede.routers.core.protocol import Router
+from cede.routers.core.trees import Node
+from cede.routers.core.weights import Pair
 
 
 class WeightedRouter(Router):

@@ -4,13 +4,14 @@ import dataclasses
 
 from cede.config.manifest import Manifest, dig
 from cede.config.traffic import HeaderRoute, MirrorRoute, Reading, Route, Routing, Traffic
-from cede.routers import gateway_limits, gateway_routes, gateway_rules
-from cede.routers.gateway_matches import outline, scopes_of
-from cede.routers.gateway_routes import GROUP, GatewaySettings
-from cede.routers.lanes import FOLLOWED, Lane, with_namesakes
-from cede.routers.managed import ManagingRouter
-from cede.routers.protocol import Feature
-from cede.routers.trees import Node, nodes
+from cede.routers.core.lanes import FOLLOWED, Lane, with_namesakes
+from cede.routers.core.managed import ManagingRouter
+from cede.routers.core.protocol import Feature
+from cede.routers.core.trees import Node, nodes
+from cede.routers.gateway.limits import require_valid
+from cede.routers.gateway.matches import outline, scopes_of
+from cede.routers.gateway.routes import GROUP, GatewaySettings, routes_for
+from cede.routers.gateway.rules import header_rule, mirror_rule
 
 
 class GatewayApi(ManagingRouter):
@@ -21,7 +22,7 @@ class GatewayApi(ManagingRouter):
     max_weight = 1_000_000
 
     def routes(self, routing: Routing, settings: GatewaySettings) -> list[Route]:
-        return list(gateway_routes.routes(routing, settings))
+        return list(routes_for(routing, settings))
 
     def carries(self, route: Route, feature: Feature) -> bool:
         sees_requests = route.key.kind in ("HTTPRoute", "GRPCRoute")
@@ -48,10 +49,10 @@ class GatewayApi(ManagingRouter):
         return [lane for lane in lanes if lane.holds_pair(route) or lane.names == [route.stable]]
 
     def header_route(self, route: Route, parent: Lane, lanes: list[Lane], step: HeaderRoute) -> Node | None:
-        return gateway_rules.header_rule(route, parent, lanes, step)
+        return header_rule(route, parent, lanes, step)
 
     def mirror_route(self, route: Route, parent: Lane, lanes: list[Lane], step: MirrorRoute) -> Node | None:
-        return gateway_rules.mirror_rule(route, parent, lanes, step)
+        return mirror_rule(route, parent, lanes, step)
 
     def mirror_target(self, route: Route, lane: Lane, parent: Lane) -> str | None:
         filters = nodes(lane.node, "filters")
@@ -62,7 +63,7 @@ class GatewayApi(ManagingRouter):
         manifest = super().overlay(route, manifest, traffic)
         if traffic.header_routes or traffic.mirror_routes:
             added = [lane.node for lane in self.all_lanes(route, manifest) if self._is_managed(route, lane)]
-            gateway_limits.require_valid(route, nodes(manifest, "spec", "rules"), added)
+            require_valid(route, nodes(manifest, "spec", "rules"), added)
         return manifest
 
     def read(self, route: Route, manifest: Manifest) -> Reading:

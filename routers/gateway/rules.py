@@ -3,8 +3,10 @@
 from cede.config.errors import RouteError
 from cede.config.manifest import clone, dig
 from cede.config.traffic import HeaderRoute, MirrorRoute, Route
-from cede.routers.conditions import header_conditions, rewrite_conflict
-from cede.routers.gateway_matches import (
+from cede.routers.core.conditions import header_conditions, rewrite_conflict
+from cede.routers.core.lanes import Lane
+from cede.routers.core.trees import Node, nodes
+from cede.routers.gateway.matches import (
     PATH,
     Scope,
     intersection,
@@ -13,8 +15,6 @@ from cede.routers.gateway_matches import (
     rank,
     scopes_of,
 )
-from cede.routers.lanes import Lane
-from cede.routers.trees import Node, nodes
 
 
 def header_rule(route: Route, parent: Lane, lanes: list[Lane], step: HeaderRoute) -> Node | None:

@@ -5,7 +5,7 @@ import re
 from cede.config.errors import RouteError
 from cede.config.manifest import clone, dig
 from cede.config.traffic import HeaderRoute, MirrorRoute, Route
-from cede.routers.conditions import (
+from cede.routers.core.conditions import (
     HEADER_NAME,
     Condition,
     both,
@@ -13,9 +13,9 @@ from cede.routers.conditions import (
     mirror_conditions,
     rewrite_conflict,
 )
-from cede.routers.istio_delegates import MUST_REPEAT, fits, joined
-from cede.routers.lanes import Lane
-from cede.routers.trees import Node, nodes, put
+from cede.routers.core.lanes import Lane
+from cede.routers.core.trees import Node, nodes, put
+from cede.routers.istio.delegates import MUST_REPEAT, fits, joined
 
 # Conditions that must all hold, by field; a header's field is ("headers", its name).
 _Wanted = dict[tuple[str, ...], Condition]

@@ -6,7 +6,7 @@ from typing import Any
 
 from cede.config.manifest import digest
 from cede.config.traffic import Route
-from cede.routers.trees import Node
+from cede.routers.core.trees import Node
 
 FOLLOWED = "followed"  # A Route's option: another controller runs the rollout. It is never stored.
 

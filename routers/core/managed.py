@@ -10,10 +10,10 @@ from abc import abstractmethod
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, dig
 from cede.config.traffic import HeaderRoute, Leaves, MirrorRoute, Reading, Route, Traffic
-from cede.routers.lanes import Lane, recognise
-from cede.routers.protocol import Feature
-from cede.routers.trees import Node, find, nodes
-from cede.routers.weighted import WeightedRouter
+from cede.routers.core.lanes import Lane, recognise
+from cede.routers.core.protocol import Feature
+from cede.routers.core.trees import Node, find, nodes
+from cede.routers.core.weighted import WeightedRouter
 
 _TWO_PAIRS = 4
 

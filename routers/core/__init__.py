@@ -1,0 +1,1 @@
+"""What every router is built from: the protocol, lanes, weights, managed routes and pins."""

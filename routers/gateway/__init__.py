@@ -1,0 +1,1 @@
+"""The router for the Gateway API."""
