@@ -139,7 +139,7 @@ def _rules_of(app: Manifest) -> list[IgnoreRule]:
         part = {name: value for name in _MANAGER_RULE if (value := dig(entry, name))}
         with suppress(ConfigError):
             rules.append(parse_ignore_rule(part, Place(Origin("")), f"ignoreDifferences[{index}]"))
-    return rules
+    return list(filter(None, rules))
 
 
 def _in_one_line(error: CedeError) -> str:

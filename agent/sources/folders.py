@@ -22,12 +22,12 @@ def find_folder(snapshot: Snapshot, path: str) -> Found:
     return found
 
 
-def overridden(source: Source, app_name: str, snapshot: Snapshot, folder: Found) -> Source:
+def overridden(source: Source, app_name: str, snapshot: Snapshot, folder: Found, notes: list[str]) -> Source:
     for name in (".argocd-source.yaml", f".argocd-source-{app_name}.yaml"):
         file = posixpath.join(folder.path, name)
         if data := snapshot.read_path(file):
             for patch in read_yaml(data, file, snapshot.budget):
-                source = with_overrides(source, patch, file)
+                source = with_overrides(source, patch, file, notes)
     return source
 
 

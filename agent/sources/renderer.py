@@ -109,7 +109,7 @@ class Renderer:
                 if source.ref and not (source.path or source.chart):
                     continue
                 folder = find_folder(snapshot, "" if source.chart else source.path)
-                source = overridden(source, app.name, snapshot, folder)
+                source = overridden(source, app.name, snapshot, folder, whole.warnings)
                 job = Job(app, source, commit.sha, snapshot, folder, refs, capabilities, self._supervisor)
                 whole.extend(self._run(job, remembered))
             return Rendering(

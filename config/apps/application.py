@@ -104,7 +104,9 @@ class _Spec(Block, frozen=True):
 
 def parse_application(document: Document, data: bytes = b"") -> Application:
     """With `data`, the bytes of the document's file, messages name the line of the field itself."""
-    manifest, root = document.manifest, Place(document.origin, data)
+    notes: list[str] = []
+    root = Place(document.origin, data, notes=notes)
+    manifest = root.spelt(document.manifest, ["spec"])
     if (manifest.get("apiVersion"), manifest.get("kind")) != ("argoproj.io/v1alpha1", "Application"):
         raise root.error("expected `apiVersion: argoproj.io/v1alpha1` and `kind: Application`")
     root.refuse_unknown(manifest, ("apiVersion", "kind", "metadata", "spec", "status", "operation"))
@@ -120,7 +122,8 @@ def parse_application(document: Document, data: bytes = b"") -> Application:
     if spec.revision_history_limit < 0:
         raise place.at("revisionHistoryLimit").error("may not be negative")
     policy = parse_sync_policy(spec.sync_policy, place.at("syncPolicy"))
-    notes = [note for source, at in sources for note in source_notes(source, at)]
+    notes += [note for source, at in sources for note in source_notes(source, at)]
+    rules = _ignore_rules(spec, place)
     return Application(
         name=name,
         namespace=root.at("metadata", "namespace").text(metadata.get("namespace")),
@@ -131,7 +134,7 @@ def parse_application(document: Document, data: bytes = b"") -> Application:
         retry=policy.retry,
         options=policy.options,
         namespace_metadata=policy.namespace_metadata,
-        ignore_rules=_ignore_rules(spec, place),
+        ignore_rules=rules,
         annotations=annotations,
         history_limit=spec.revision_history_limit,
         origin=document.origin,
@@ -193,7 +196,7 @@ def _ignore_rules(spec: _Spec, place: Place) -> tuple[IgnoreRule, ...]:
     for index, value in enumerate(spec.ignore_differences):
         at = place.at("ignoreDifferences", index)
         rules.append(parse_ignore_rule(value, at, f"{at.origin} ignoreDifferences[{index}]"))
-    return tuple(rules)
+    return tuple(filter(None, rules))
 
 
 def _idle_fields(

@@ -17,6 +17,7 @@ SETTINGS_MAPS = ("argocd-cm", "argocd-cmd-params-cm")
 
 _CUSTOMIZATIONS = "resource.customizations"
 _JQ_TIMEOUT_KEYS = ("controller.ignore.normalizer.jq.timeout", "ignore.normalizer.jq.timeout")
+_RULE_LISTS = ("jsonPointers", "jqPathExpressions", "managedFieldsManagers")
 _IDLE_CUSTOMIZATIONS = {
     "health": "cede runs no Lua, and judges custom resources by their conditions",
     "useOpenLibs": "cede runs no Lua",
@@ -82,14 +83,15 @@ class ArgoSettings:
 
 def with_config_map(settings: ArgoSettings, document: Document, data: bytes = b"") -> ArgoSettings:
     """`settings` with those of one of the `SETTINGS_MAPS` laid over them."""
-    place = Place(document.origin, data, ("data",))
+    noted: list[str] = []
+    place = Place(document.origin, data, ("data",), noted)
     entries = place.text_map(document.manifest.get("data"))
     for key in reversed(_JQ_TIMEOUT_KEYS):
         if entries.get(key) and (seconds := duration_at(entries[key], place.at(key))):
             settings = replace(settings, jq_timeout=seconds)
     if document.manifest["metadata"].get("name") != "argocd-cm":
         return settings
-    at = place.at("resource.compareoptions")
+    at = replace(place.at("resource.compareoptions"), forgiving=True)
     compare = at.convert(_embedded(entries.get("resource.compareoptions"), at), _CompareOptions)
     rules, notes = _customizations(entries, place)
     if compare.ignore_aggregated_roles:
@@ -102,7 +104,7 @@ def with_config_map(settings: ArgoSettings, document: Document, data: bytes = b"
         kustomize_build_options=_arguments(entries, "kustomize.buildOptions", place),
         exclusions=_filters(entries, "resource.exclusions", place),
         inclusions=_filters(entries, "resource.inclusions", place),
-        notes=notes,
+        notes=(*notes, *noted),
     )
 
 
@@ -143,13 +145,13 @@ def _customizations(entries: dict[str, str], data: Place) -> tuple[tuple[IgnoreR
     for (setting, group, kind), (text, place) in settings.items():
         if setting in _IDLE_CUSTOMIZATIONS:
             notes[setting] = f"{place}: has no effect: {_IDLE_CUSTOMIZATIONS[setting]}"
-        elif lists := place.mapping(_embedded(text, place)):
-            place.refuse_unknown(lists, ("jsonPointers", "jqPathExpressions", "managedFieldsManagers"))
+        elif lists := place.spelt(_embedded(text, place), _RULE_LISTS):
+            place.refuse_unknown(lists, _RULE_LISTS)
             label = f"{place.origin} {' '.join(map(str, place.path[1:3]))}"
             rules.append(
                 parse_ignore_rule(lists | {"group": group, "kind": kind}, place, label, system_wide=True)
             )
-    return tuple(rules), tuple(notes.values())
+    return tuple(filter(None, rules)), tuple(notes.values())
 
 
 # Both forms give {(setting, group, kind): (text, place)}.

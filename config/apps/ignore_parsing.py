@@ -20,13 +20,18 @@ class _Entry(Block, frozen=True):
     managed_fields_managers: tuple[str, ...] = ()
 
 
-def parse_ignore_rule(value: Any, place: Place, label: str, *, system_wide: bool = False) -> IgnoreRule:
+def parse_ignore_rule(
+    value: Any, place: Place, label: str, *, system_wide: bool = False
+) -> IgnoreRule | None:
     entry = place.convert(value, _Entry)
     if not entry.kind:
         raise place.error("the rule has no `kind`", "Name one, or write `kind: '*'` for all.")
     for name, pattern in (("group", entry.group), ("kind", entry.kind)):
         if not is_valid_glob(pattern):
             raise place.at(name).error("not a valid glob", "Close each `[` and `{`.")
+    if not (entry.json_pointers or entry.jq_path_expressions or entry.managed_fields_managers):
+        place.note("has no effect: the rule names no field to ignore")
+        return None
     _check_fields(entry, place)
     return IgnoreRule(
         label=label,
@@ -47,8 +52,6 @@ def _check_fields(entry: _Entry, place: Place) -> None:
         "jqPathExpressions": entry.jq_path_expressions,
         "managedFieldsManagers": entry.managed_fields_managers,
     }
-    if not any(lists.values()):
-        raise place.error("the rule ignores nothing", f"Give it one of {', '.join(lists)}.")
     for name, items in lists.items():
         for index, item in enumerate(items):
             if not item.strip():

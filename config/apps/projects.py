@@ -139,17 +139,18 @@ class Project:
 
 
 def parse_project(document: Document) -> Project:
-    root = Place(document.origin)
-    place = root.at("spec")
-    root.refuse_unknown(document.manifest, ("apiVersion", "kind", "metadata", "spec", "status"))
-    written = place.mapping(document.manifest.get("spec"))
-    spec = place.convert(written, _Spec)
+    notes: list[str] = []
+    root = Place(document.origin, notes=notes)
+    place, manifest = root.at("spec"), root.spelt(document.manifest, ["spec"])
+    root.refuse_unknown(manifest, ("apiVersion", "kind", "metadata", "spec", "status"))
+    spec = place.convert(manifest.get("spec"), _Spec)
+    written = msgspec.to_builtins(spec)
     _check_patterns(spec, place)
     for index, each in enumerate(spec.destination_service_accounts):
         if not _ACCOUNT.fullmatch(each.default_service_account):
             at = place.at("destinationServiceAccounts", index, "defaultServiceAccount")
             raise at.error("not a ServiceAccount's name", "Write `name` or `namespace:name`.")
-    notes = [f"{place.at(name)}: has no effect: {why}" for name, why in _IDLE.items() if written.get(name)]
+    notes += [f"{place.at(name)}: has no effect: {why}" for name, why in _IDLE.items() if written.get(name)]
     refused = tuple(name for name in _REFUSED if written.get(name))
     return Project(ObjectKey.of(document.manifest).name, spec, place, tuple(notes), refused)
 

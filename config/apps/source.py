@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from cede.config.files.place import Block, Place
+from cede.config.files.place import Block, Place, merge_patch
 from cede.config.globs import is_valid_glob
-from cede.config.manifest import Origin, dig
+from cede.config.manifest import Origin
 
 _FIXED_FIELDS = ("repoURL", "path", "chart", "targetRevision")
 _RENDER_FIRST = "Render the manifests in CI and commit the result, or use Helm or Kustomize."
@@ -110,7 +110,7 @@ class Source(Block, frozen=True):
 
 
 def parse_source(value: Any, place: Place) -> Source:
-    fields = _without_refused_renderers(place.mapping(value), place)
+    fields = _without_refused_renderers(place.spelt(value, ("plugin", "directory", *_FIXED_FIELDS)), place)
     source = place.convert(fields, Source)
     if source.chart and not fields.get("targetRevision"):
         raise place.error("a chart needs `targetRevision`", "Give its version, or a range such as 1.*.")
@@ -127,14 +127,15 @@ def parse_source(value: Any, place: Place) -> Source:
     return source
 
 
-def with_overrides(source: Source, patch: dict[str, Any], where: object) -> Source:
+def with_overrides(source: Source, patch: Any, where: object, notes: list[str]) -> Source:
     """The source with an `.argocd-source*.yaml` file laid over it as a JSON merge patch."""
-    place = Place(Origin(str(where)))
+    place = Place(Origin(str(where)), notes=notes, forgiving=True)
     fields = msgspec.json.decode(msgspec.json.encode(source)) | {"targetRevision": source.target_revision}
+    patch = place.spelt(patch, _FIXED_FIELDS)
     for name in _FIXED_FIELDS:
-        if name in place.mapping(patch) and (patch[name] or "") != fields.get(name, ""):
-            raise place.at(name).error("an override file cannot change this", "Set it in the Application.")
-    return parse_source(_merge_patch(fields, place.mapping(patch)), place)
+        if name in patch and (patch.pop(name) or "") != fields.get(name, ""):
+            place.at(name).note("has no effect: an override file cannot change this")
+    return parse_source(merge_patch(fields, patch), place)
 
 
 def source_notes(source: Source, place: Place) -> list[str]:
@@ -153,10 +154,10 @@ def source_notes(source: Source, place: Place) -> list[str]:
 def _without_refused_renderers(fields: dict[str, Any], place: Place) -> dict[str, Any]:
     if fields.get("plugin") is not None:
         raise place.at("plugin").unsupported("config management plugins", _RENDER_FIRST)
-    if dig(fields, "directory", "jsonnet"):
-        raise place.at("directory", "jsonnet").unsupported("Jsonnet", _RENDER_FIRST)
+    directory = place.at("directory").spelt(fields.get("directory"), ["jsonnet"])
     # Argo CD writes `jsonnet: {}` into Applications that never used it.
-    directory = place.at("directory").mapping(fields.get("directory"))
+    if any(place.at("directory", "jsonnet").mapping(directory.get("jsonnet")).values()):
+        raise place.at("directory", "jsonnet").unsupported("Jsonnet", _RENDER_FIRST)
     kept = {key: value for key, value in fields.items() if key != "plugin"}
     return kept | {"directory": {key: value for key, value in directory.items() if key != "jsonnet"}}
 
@@ -188,15 +189,3 @@ def _check_renderer(source: Source, place: Place) -> None:
     for name in ("include", "exclude"):
         if source.directory and not is_valid_glob(getattr(source.directory, name)):
             raise place.at("directory", name).error("not a valid glob", "Close each `[` and `{`.")
-
-
-def _merge_patch(target: Any, patch: Any) -> Any:
-    if not isinstance(patch, dict):
-        return patch
-    merged = dict(target) if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = _merge_patch(merged.get(key), value)
-    return merged

@@ -88,23 +88,19 @@ def _lay_over(base: SyncOptions, entries: Iterable[str], level: Level, where: ob
         if option is None:
             notes.append(_unknown(name, where))
             continue
-        value = _value(name, text, where)
-        if option.only_on not in (None, level):
+        allowed, value = option.choices or ("true", "false"), text if option.choices else text == "true"
+        if text not in allowed:
+            hint = f"Write {' or '.join(f'{name}={choice}' for choice in allowed)}."
+            if option.choices:  # These guard against deletions.
+                raise ConfigError(f"the sync option {name} has no valid value", where=where, hint=hint)
+            notes.append(f"{where}: {name} has no effect without a valid value. {hint}")
+        elif option.only_on not in (None, level):
             notes.append(f"{where}: {name} has no effect here; it is read only on {option.only_on}")
         elif reason := _IRRELEVANT.get(f"{name}={text}"):
             notes.append(f"{where}: {name}={text} has no effect: {reason}")
         elif changes.setdefault(option.field, value) != value:
             raise ConfigError(f"{name} is given twice, with different values", where=where)
     return replace(base, **changes, notes=tuple(notes))
-
-
-def _value(name: str, text: str, where: object) -> str | bool:
-    choices = _OPTIONS[name].choices
-    allowed = choices or ("true", "false")
-    if text not in allowed:
-        hint = f"Write {' or '.join(f'{name}={choice}' for choice in allowed)}."
-        raise ConfigError(f"the sync option {name} has no valid value", where=where, hint=hint)
-    return text if choices else text == "true"
 
 
 def _unknown(name: str, where: object) -> str:

@@ -60,9 +60,9 @@ class Window:
 
 
 def parse_windows(project: Document) -> tuple[Window, ...]:
-    spec = Place(project.origin).at("spec")
-    place = spec.at("syncWindows")
-    written = place.sequence(spec.mapping(project.manifest.get("spec")).get("syncWindows"))
+    root = Place(project.origin, notes=[])
+    place, spec = root.at("spec", "syncWindows"), root.spelt(project.manifest, ["spec"]).get("spec")
+    written = place.sequence(root.at("spec").spelt(spec, ["syncWindows"]).get("syncWindows"))
     return tuple(_window(value, place.at(index)) for index, value in enumerate(written))
 
 

@@ -54,9 +54,12 @@ def _pieces(text: str) -> list[tuple[str, int]]:
 
 
 def _register(node: _Outline, found: dict[int, _Outline]) -> None:
-    if node.line not in found:
-        found[node.line] = node
-        for item in node.children["items"].children.values() if "items" in node.children else ():
+    # A bare list begins on the line of its first item.
+    known = found.setdefault(node.line, _Outline(node.line))
+    known.children = node.children | known.children
+    items = node.children.get("items", node)
+    for step, item in items.children.items():
+        if isinstance(step, int):
             _register(item, found)
 
 

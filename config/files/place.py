@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, TypeVar
 
@@ -35,6 +35,9 @@ class Place:
     document: Origin
     data: bytes = b""  # The whole file, where it is at hand: errors then name the field's own line.
     path: tuple[str | int, ...] = ()
+    # With a list for them, keys are read in any case, as Go reads them, and what is doubtful is noted.
+    notes: list[str] | None = field(default=None, compare=False)
+    forgiving: bool = False  # No schema guards this file: unknown fields are dropped, and case is free.
 
     def __repr__(self) -> str:
         return f"Place({self})"  # Never the file's bytes.
@@ -81,13 +84,31 @@ class Place:
             for key, item in self.mapping(value).items()
         }
 
+    def note(self, what: str) -> None:
+        if self.notes is not None:
+            self.notes.append(f"{self}: {what}")
+
+    def spelt(self, value: Any, names: Iterable[str]) -> dict[str, Any]:
+        """A map, with those keys corrected that differ from one of `names` in case alone."""
+        if self.notes is None:
+            return self.mapping(value)
+        proper, spelt = {name.lower(): name for name in names}, dict[str, Any]()
+        for key, item in self.mapping(value).items():
+            name = proper.get(key.lower(), key)
+            if name != key and not self.forgiving:
+                self.at(key).note(f"read as `{name}`")
+            spelt[name] = merge_patch(spelt[name], item) if name in spelt else item
+        return spelt
+
     def refuse_unknown(self, mapping: dict[str, Any], known: Iterable[str]) -> None:
         names = list(known)
         for key in mapping:
             if key not in names:
                 near = nearest(key, names)
                 hint = f"Did you mean `{near}`?" if near else f"The fields here are: {', '.join(names)}."
-                raise self.at(key).error("unknown field", hint)
+                if not self.forgiving:
+                    raise self.at(key).error("unknown field", hint)
+                self.at(key).note(f"has no effect: unknown field. {hint}")
 
     def convert(self, value: Any, block: type[_Block]) -> _Block:
         """A typed block. Null fields take their defaults, and unknown fields are errors."""
@@ -115,13 +136,14 @@ class Place:
         return value
 
     def _checked_fields(self, mapping: dict[str, Any], fields: tuple[inspect.Field, ...]) -> dict[str, Any]:
-        self.refuse_unknown(mapping, (field.encode_name for field in fields))
+        names = [each.encode_name for each in fields]
+        mapping = self.spelt(mapping, names)
+        self.refuse_unknown(mapping, names)
         checked = {}
-        for field in fields:
-            name = field.encode_name
+        for name, each in zip(names, fields, strict=True):
             if mapping.get(name) is not None:
-                checked[name] = self.at(name)._checked(mapping[name], field.type)
-            if field.required and checked.get(name, "") == "":
+                checked[name] = self.at(name)._checked(mapping[name], each.type)
+            if each.required and checked.get(name, "") == "":
                 raise self.error(f"`{name}` is missing")
         return checked
 
@@ -134,6 +156,18 @@ class Place:
 @cache
 def _type_info(block: type) -> inspect.Type:
     return inspect.type_info(block)
+
+
+def merge_patch(target: Any, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge_patch(merged.get(key), value)
+    return merged
 
 
 def type_name(value: Any) -> str:

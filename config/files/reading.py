@@ -151,6 +151,10 @@ def _skip_warnings(text: str, trees: Trees, file: str) -> list[str]:
 
 
 def _objects(tree: Any, place: Place) -> Iterator[Document]:
+    if isinstance(tree, list) and any(dig(item, "apiVersion") and dig(item, "kind") for item in tree):
+        for index, item in enumerate(tree):  # As `argocd appset generate` prints them.
+            yield from _objects(item, Place(place.at(index).origin, place.data))
+        return
     if not isinstance(tree, dict):
         raise place.error(f"expected a Kubernetes object, found {type_name(tree)}")
     if not _is_list(tree):

@@ -77,7 +77,6 @@ def test_an_objects_options_override_the_apps():
         "  syncPolicy: {syncOptions: [Prune=no]}": "no valid value",
         "  syncPolicy: {retry: {backoff: {duration: 1d}}}": "backoff.duration: '1d' is not a duration",
         "  ignoreDifferences: [{kind: A, jsonPointers: [spec]}]": "must begin with `/`",
-        "  ignoreDifferences: [{kind: A}]": "ignores nothing",
         "  ignoreDifferences: [{jsonPointers: [/a]}]": "no `kind`",
         "  sources: [{repoURL: a, ref: x}, {repoURL: b, ref: x}]": r"sources\[1\].ref: another source",
         "  destination: {server: a, name: b}": "both set",

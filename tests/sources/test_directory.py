@@ -58,7 +58,7 @@ def test_documents_come_as_written_with_their_commit_and_lines(renderer, repo):
         ("/etc", {}, "leads outside the repository"),
         ("app", {"app/b.yaml": "apiVersion: v1\nkind: X\nmetadata:\n\tname: b\n"}, "app/b.yaml:4: invalid"),
         ("app", {"app/b.jsonnet": "{}"}, "app/b.jsonnet: cede does not support Jsonnet"),
-        ("app", {"app/.argocd-source.yaml": "path: other"}, "an override file cannot change this"),
+        ("app", {"app/.argocd-source.yaml": "directory: 1"}, "app/.argocd-source.yaml: directory: expected"),
     ],
 )
 def test_a_doubtful_render_fails(renderer, repo, path, files, message):
