@@ -9,7 +9,7 @@ from pathlib import Path
 from cede.agent.apps.desired import Desired
 from cede.agent.apps.ordering import wave_of
 from cede.agent.apps.workspace import Prepared, Workspace
-from cede.agent.sources.urls import Remote
+from cede.agent.sources.common.urls import Remote
 from cede.config.apps.application import Application, parse_application
 from cede.config.apps.projects import parse_project
 from cede.config.errors import CedeError, ConfigError

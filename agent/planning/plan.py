@@ -8,7 +8,7 @@ from cede.agent.apps.ordering import Phase, hook_phases
 from cede.agent.apps.workspace import Prepared
 from cede.agent.planning.comparing import Comparer
 from cede.agent.planning.steps import Apply, Choices, Removal
-from cede.agent.sources.urls import display_url
+from cede.agent.sources.common.urls import display_url
 from cede.agent.state.record import Record
 from cede.config.apps.application import Application
 from cede.config.manifest import dig, digest

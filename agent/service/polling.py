@@ -14,8 +14,8 @@ from cede.agent.service.catalog import Catalog, Listed, Look
 from cede.agent.service.metrics import Metrics
 from cede.agent.service.webhooks import repository_key
 from cede.agent.service.workqueue import WorkQueue
+from cede.agent.sources.common.urls import display_url
 from cede.agent.sources.renderer import Commit
-from cede.agent.sources.urls import display_url
 from cede.config.apps.application import Application
 from cede.config.apps.schedules import Cron, Schedule, own_schedule
 from cede.config.errors import CedeError

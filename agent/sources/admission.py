@@ -2,8 +2,8 @@
 
 import os
 
-from cede.agent.sources.credentials import secret_setting
-from cede.agent.sources.urls import Remote, display_url
+from cede.agent.sources.common.credentials import secret_setting
+from cede.agent.sources.common.urls import Remote, display_url
 from cede.config.apps.application import Application
 from cede.config.errors import SourceError
 

@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
 
-from cede.agent.sources.objects import object_id
+from cede.agent.sources.common.snapshot import Found, Kind, Snapshot
+from cede.agent.sources.git.objects import object_id
 from cede.agent.sources.parsed import FolderCache, ParsedFile
-from cede.agent.sources.snapshot import Found, Kind, Snapshot
 from cede.config.apps.source import Directory
 from cede.config.errors import ConfigError, SourceError
 from cede.config.files.reading import Parsed, read_manifests

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from cede.agent.sources.storage import FileCache
+from cede.agent.sources.common.storage import FileCache
 from cede.config.files import reading
 from cede.config.files.budget import Cost
 from cede.config.manifest import same_manifest

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from cede.agent.sources.admission import admit, names_trusted_host
+from cede.agent.sources.common.folders import find_folder, overridden, renderer_of
+from cede.agent.sources.common.job import Capabilities, Job
+from cede.agent.sources.common.processes import Supervisor
+from cede.agent.sources.common.snapshot import Snapshot, Store
+from cede.agent.sources.common.storage import FileCache
+from cede.agent.sources.common.urls import Remote
 from cede.agent.sources.directory import render_directory
-from cede.agent.sources.folders import find_folder, overridden, renderer_of
-from cede.agent.sources.job import Capabilities, Job
-from cede.agent.sources.mirror import Commit, DamagedCacheError, Mirror
+from cede.agent.sources.git.mirror import Commit, DamagedCacheError, Mirror
+from cede.agent.sources.git.repositories import CommitStore, Repositories
+from cede.agent.sources.git.revisions import find_commit
+from cede.agent.sources.git.worktree import open_worktree
 from cede.agent.sources.parsed import FolderCache, ParsedFolder, RememberedFolder
-from cede.agent.sources.processes import Supervisor
-from cede.agent.sources.repositories import CommitStore, Repositories
-from cede.agent.sources.revisions import find_commit
-from cede.agent.sources.snapshot import Snapshot, Store
-from cede.agent.sources.storage import FileCache
-from cede.agent.sources.urls import Remote
-from cede.agent.sources.worktree import open_worktree
 from cede.config.apps.application import Application, Directory, Source
 from cede.config.errors import ConfigError, SourceError
 from cede.config.files.budget import Budget
@@ -29,7 +29,7 @@ from cede.config.files.skipped import Skipped
 from cede.config.manifest import Document
 
 if TYPE_CHECKING:
-    from cede.agent.sources.charts import Charts
+    from cede.agent.sources.helm.charts import Charts
 
 __all__ = ["WORKING_TREE", "Capabilities", "Commit", "Renderer", "Rendering"]
 
@@ -139,7 +139,7 @@ class Renderer:
 
     @cached_property
     def _charts(self) -> "Charts":
-        from cede.agent.sources.charts import Charts
+        from cede.agent.sources.helm.charts import Charts
 
         return Charts(self._folder / "charts", self._supervisor, self._clock)
 
@@ -190,11 +190,11 @@ class Renderer:
     def _run(self, job: Job, remembered: dict[str, RememberedFolder] | None) -> Parsed:
         match renderer_of(job.source, job.snapshot, job.folder):
             case "helm":
-                from cede.agent.sources.helm import render_helm
+                from cede.agent.sources.helm.template import render_helm
 
                 return render_helm(job)
             case "kustomize":
-                from cede.agent.sources.kustomize import render_kustomize
+                from cede.agent.sources.kustomize.build import render_kustomize
 
                 return render_kustomize(job, self._kustomize_options)
             case "directory":

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cede.agent.sources.urls import display_url
+from cede.agent.sources.common.urls import display_url
 from cede.config.secrets import scrub
 from cede.diffing.masking import storable
 from tests.sources.apps import app, failure

@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-from cede.agent.sources.checkout import Checkout
-from cede.agent.sources.folders import KUSTOMIZATION_NAMES
-from cede.agent.sources.snapshot import Found, Snapshot
-from cede.agent.sources.urls import display_url
+from cede.agent.sources.common.checkout import Checkout
+from cede.agent.sources.common.folders import KUSTOMIZATION_NAMES
+from cede.agent.sources.common.job import values_at
+from cede.agent.sources.common.snapshot import Found, Snapshot
+from cede.agent.sources.common.urls import display_url
 from cede.config.errors import SourceError
 from cede.config.files.reading import charge, read_yaml
 
@@ -114,19 +115,3 @@ class References:
                 self._checkout.add(found)
                 reached.append(found)
         return reached
-
-
-def values_at(tree: Any, *paths: str) -> Iterator[Any]:
-    """The values at dotted paths, through any lists on the way."""
-    if isinstance(tree, list):
-        for item in tree:
-            yield from values_at(item, *paths)
-        return
-    for path in paths:
-        first, _, rest = path.partition(".")
-        if not path:
-            yield tree
-        elif isinstance(tree, dict):
-            for key, value in tree.items():
-                if str(key).casefold() == first:
-                    yield from values_at(value, rest)

@@ -5,11 +5,11 @@ from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 
-from cede.agent.sources.mirror import Mirror
-from cede.agent.sources.processes import Supervisor
-from cede.agent.sources.revisions import find_commit
-from cede.agent.sources.snapshot import Entry, Store
-from cede.agent.sources.urls import Remote
+from cede.agent.sources.common.processes import Supervisor
+from cede.agent.sources.common.snapshot import Entry, Store
+from cede.agent.sources.common.urls import Remote
+from cede.agent.sources.git.mirror import Mirror
+from cede.agent.sources.git.revisions import find_commit
 from cede.config.errors import SourceError
 
 _OPEN_MIRRORS = 16

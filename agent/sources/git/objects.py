@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from cede.agent.sources.gitcmd import git_command
+from cede.agent.sources.git.command import git_command
 
 if TYPE_CHECKING:
     import git

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cede.agent.sources.common.storage import FileCache
 from cede.agent.sources.renderer import Renderer
-from cede.agent.sources.storage import FileCache
 from tests.sources.apps import app, config_map, failure, names
 from tests.support.remotes import GitServer
 

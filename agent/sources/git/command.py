@@ -5,32 +5,13 @@ import shutil
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from cede.agent.sources.credentials import Access
-from cede.agent.sources.processes import Outcome, Process, Supervisor
-from cede.agent.sources.urls import GIT_SCHEMES
+from cede.agent.sources.common.credentials import NO_PROMPTS, REPOSITORY_VARIABLES, Access
+from cede.agent.sources.common.processes import Outcome, Process, Supervisor
+from cede.agent.sources.common.urls import GIT_SCHEMES
 from cede.config.errors import SourceError
 
 if TYPE_CHECKING:
     import git
-
-NO_PROMPTS = {
-    "GIT_TERMINAL_PROMPT": "0",
-    "GIT_ASKPASS": "",
-    "GCM_INTERACTIVE": "never",
-    "SSH_ASKPASS_REQUIRE": "never",
-}
-
-# Git sets these for its hooks. Inherited from one, they would point us at the user's own repository.
-REPOSITORY_VARIABLES = (
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_COMMON_DIR",
-    "GIT_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_NAMESPACE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_QUARANTINE_PATH",
-    "GIT_WORK_TREE",
-)
 
 _SETTINGS = (
     ("core.fsmonitor", "false"),

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from urllib.parse import quote
 
-from cede.agent.sources.checkout import Checkout
-from cede.agent.sources.job import Job
-from cede.agent.sources.snapshot import Found, Snapshot
-from cede.agent.sources.urls import display_url
+from cede.agent.sources.common.checkout import Checkout
+from cede.agent.sources.common.job import Job
+from cede.agent.sources.common.snapshot import Found, Snapshot
+from cede.agent.sources.common.urls import display_url
 from cede.config.apps.source import Helm
 from cede.config.errors import SourceError
 from cede.config.files.reading import charge, dump_yaml

@@ -1,16 +1,10 @@
-"""Lets many apps share one fetch, and words the failure of a fetch."""
+"""Words the failure of a fetch."""
 
-import copy
 import re
-import threading
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from collections.abc import Iterable
 
-from cede.agent.sources.urls import Remote, display_url
-from cede.config.errors import CedeError, SourceError
-
-_Result = TypeVar("_Result")
+from cede.agent.sources.common.urls import Remote, display_url
+from cede.config.errors import SourceError
 
 _LOGIN_HINT = "Set CEDE_GIT_TOKEN (and CEDE_GIT_USERNAME), or set up a Git credential helper."
 _REMOTE_FAULTS = (
@@ -48,41 +42,6 @@ _REMOTE_FAULTS = (
         "Check the URL and your network.",
     ),
 )
-
-
-@dataclass(frozen=True)
-class _Attempt(Generic[_Result]):
-    began: float
-    outcome: _Result | CedeError
-
-
-class SharedFetch(Generic[_Result]):
-    """Remembers the last fetch, failed or not, for every caller to whom it is recent enough."""
-
-    def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock = clock
-        self._lock = threading.Lock()
-        self._last: _Attempt[_Result] | None = None
-
-    def get(self, fetch: Callable[[], _Result], fetched_after: float | None) -> _Result:
-        last = self._recent(fetched_after)  # Before the lock, so as not to wait for a newer fetch.
-        if last is None:
-            with self._lock:
-                last = self._last = self._recent(fetched_after) or self._attempt(fetch)
-        if isinstance(last.outcome, CedeError):
-            raise copy.copy(last.outcome)  # Raising one instance again and again would grow its traceback.
-        return last.outcome
-
-    def _recent(self, fetched_after: float | None) -> _Attempt[_Result] | None:
-        last = self._last
-        return last if last and fetched_after is not None and last.began >= fetched_after else None
-
-    def _attempt(self, fetch: Callable[[], _Result]) -> _Attempt[_Result]:
-        began = self._clock()
-        try:
-            return _Attempt(began, fetch())
-        except CedeError as error:
-            return _Attempt(began, copy.copy(error))
 
 
 def remote_fault(complaint: str, remote: Remote) -> SourceError | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cede.agent.sources.snapshot import Found, Kind, Snapshot
+from cede.agent.sources.common.snapshot import Found, Kind, Snapshot
 from cede.config.files.budget import OverBudget
 from cede.config.files.reading import is_blank
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from cede.agent.sources.urls import display_url
+from cede.agent.sources.common.urls import display_url
 from cede.config.secrets import MASK, mask
 
 _MAX_LENGTH = 400

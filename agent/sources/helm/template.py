@@ -4,15 +4,14 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from cede.agent.sources.charts import register_repositories, unreached_repository
-from cede.agent.sources.checkout import Checkout, temporary_checkout
-from cede.agent.sources.complaints import secret_values_below, secrets_in, useful_line, values_in
-from cede.agent.sources.helm_values import Values
-from cede.agent.sources.job import Job, read_generated
-from cede.agent.sources.kustomizations import values_at
-from cede.agent.sources.processes import Outcome
-from cede.agent.sources.snapshot import Found
-from cede.agent.sources.tools import Tool, tool_environment
+from cede.agent.sources.common.checkout import Checkout, temporary_checkout
+from cede.agent.sources.common.complaints import secret_values_below, secrets_in, useful_line, values_in
+from cede.agent.sources.common.job import Job, read_generated, values_at
+from cede.agent.sources.common.processes import Outcome
+from cede.agent.sources.common.snapshot import Found
+from cede.agent.sources.common.tools import Tool, tool_environment
+from cede.agent.sources.helm.charts import register_repositories, unreached_repository
+from cede.agent.sources.helm.values import Values
 from cede.config.apps.source import Helm
 from cede.config.errors import SourceError
 from cede.config.files.reading import Parsed, charge, read_yaml

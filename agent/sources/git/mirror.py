@@ -11,14 +11,15 @@ from pathlib import Path
 
 import filelock
 
-from cede.agent.sources import storage
-from cede.agent.sources.credentials import Access, http_access, ssh_command
-from cede.agent.sources.fetching import SharedFetch, fetch_error, remote_fault
-from cede.agent.sources.gitcmd import run_git
-from cede.agent.sources.objects import ObjectReader
-from cede.agent.sources.processes import Outcome, Supervisor, timed_out, timeout
-from cede.agent.sources.snapshot import Entry, Kind, Listing
-from cede.agent.sources.urls import Remote
+from cede.agent.sources.common import storage
+from cede.agent.sources.common.credentials import Access, http_access, ssh_command
+from cede.agent.sources.common.fetching import SharedFetch
+from cede.agent.sources.common.processes import Outcome, Supervisor, timed_out, timeout
+from cede.agent.sources.common.snapshot import Entry, Kind, Listing
+from cede.agent.sources.common.urls import Remote
+from cede.agent.sources.git.command import run_git
+from cede.agent.sources.git.faults import fetch_error, remote_fault
+from cede.agent.sources.git.objects import ObjectReader
 from cede.config.errors import SourceError
 
 Refs = dict[str, str]

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from cede.agent.sources.urls import display_url
+from cede.agent.sources.common.urls import display_url
 from tests.sources.apps import app, config_map, failure, names, traceback_of
 from tests.support.gitrepo import GitRepo
 from tests.support.remotes import GitServer, make_ssh_key, ssh_server

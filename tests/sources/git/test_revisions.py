@@ -1,6 +1,6 @@
 import pytest
 
-from cede.agent.sources.versions import highest_match
+from cede.agent.sources.common.versions import highest_match
 from tests.sources.apps import app, config_map, failure, names
 from tests.support.gitrepo import GitRepo
 

@@ -4,7 +4,7 @@ import difflib
 import posixpath
 from typing import Literal
 
-from cede.agent.sources.snapshot import Found, Snapshot
+from cede.agent.sources.common.snapshot import Found, Snapshot
 from cede.config.apps.source import Source, with_overrides
 from cede.config.errors import MissingPathError, SourceError
 from cede.config.files.reading import read_yaml

@@ -6,9 +6,9 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from cede.agent.sources.gitcmd import run_git
-from cede.agent.sources.processes import Supervisor
-from cede.agent.sources.snapshot import Entry, Kind, Listing, Store
+from cede.agent.sources.common.processes import Supervisor
+from cede.agent.sources.common.snapshot import Entry, Kind, Listing, Store
+from cede.agent.sources.git.command import run_git
 from cede.config.errors import SourceError
 
 

@@ -8,9 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cede.agent.sources.credentials import ssh_command
-from cede.agent.sources.gitcmd import NO_PROMPTS, REPOSITORY_VARIABLES
-from cede.agent.sources.processes import Outcome, Process, Supervisor
+from cede.agent.sources.common.credentials import NO_PROMPTS, REPOSITORY_VARIABLES, ssh_command
+from cede.agent.sources.common.processes import Outcome, Process, Supervisor
 from cede.config.errors import SourceError
 from cede.config.files.budget import Budget, Cost
 

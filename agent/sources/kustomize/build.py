@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from cede.agent.sources.checkout import Checkout, temporary_checkout
-from cede.agent.sources.complaints import secret_values_below, useful_line, values_in
-from cede.agent.sources.job import Job, read_generated
-from cede.agent.sources.kustomizations import References, find_kustomization
-from cede.agent.sources.snapshot import Found
-from cede.agent.sources.tools import Tool, tool_environment
+from cede.agent.sources.common.checkout import Checkout, temporary_checkout
+from cede.agent.sources.common.complaints import secret_values_below, useful_line, values_in
+from cede.agent.sources.common.job import Job, read_generated
+from cede.agent.sources.common.snapshot import Found
+from cede.agent.sources.common.tools import Tool, tool_environment
+from cede.agent.sources.kustomize.references import References, find_kustomization
 from cede.config.apps.source import Kustomize
 from cede.config.errors import SourceError
 from cede.config.files.reading import Parsed, dump_yaml, read_yaml

@@ -5,8 +5,27 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cede.agent.sources.urls import Remote
+from cede.agent.sources.common.urls import Remote
 from cede.config.errors import ConfigError
+
+NO_PROMPTS = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+}
+
+# Git sets these for its hooks. Inherited from one, they would point us at the user's own repository.
+REPOSITORY_VARIABLES = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_QUARANTINE_PATH",
+    "GIT_WORK_TREE",
+)
 
 _HELPER = (
     '!f() { test "$1" != get || '

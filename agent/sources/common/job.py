@@ -1,12 +1,13 @@
 """What Helm and Kustomize are told about the source that they render."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
-from cede.agent.sources.processes import Supervisor
-from cede.agent.sources.snapshot import Found, Snapshot
-from cede.agent.sources.urls import display_url
+from cede.agent.sources.common.processes import Supervisor
+from cede.agent.sources.common.snapshot import Found, Snapshot
+from cede.agent.sources.common.urls import display_url
 from cede.config.apps.application import Application, Source
 from cede.config.files.budget import Budget
 from cede.config.files.reading import Parsed, read_manifests
@@ -69,3 +70,19 @@ def read_generated(output: bytes, file: str, budget: Budget) -> Parsed:
     """A tool's output, credited to the file that it came from. Its lines are not that file's."""
     parsed = read_manifests(output, f"{file} (as rendered)", budget=budget)
     return replace(parsed, documents=[Document(each.manifest, Origin(file)) for each in parsed.documents])
+
+
+def values_at(tree: Any, *paths: str) -> Iterator[Any]:
+    """The values at dotted paths, through any lists on the way."""
+    if isinstance(tree, list):
+        for item in tree:
+            yield from values_at(item, *paths)
+        return
+    for path in paths:
+        first, _, rest = path.partition(".")
+        if not path:
+            yield tree
+        elif isinstance(tree, dict):
+            for key, value in tree.items():
+                if str(key).casefold() == first:
+                    yield from values_at(value, rest)

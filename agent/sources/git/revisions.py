@@ -3,8 +3,8 @@
 import difflib
 import re
 
-from cede.agent.sources import versions
-from cede.agent.sources.mirror import HEAD, Commit, DamagedCacheError, Mirror, Refs
+from cede.agent.sources.common import versions
+from cede.agent.sources.git.mirror import HEAD, Commit, DamagedCacheError, Mirror, Refs
 from cede.config.errors import SourceError
 
 _FULL_HASH = re.compile(r"[0-9a-fA-F]{40}")

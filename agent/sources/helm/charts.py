@@ -13,15 +13,15 @@ from typing import Any
 
 import msgspec
 
-from cede.agent.sources import versions
-from cede.agent.sources.complaints import useful_line
-from cede.agent.sources.credentials import listed_host, secret_setting
-from cede.agent.sources.fetching import SharedFetch
-from cede.agent.sources.processes import Supervisor
-from cede.agent.sources.snapshot import Entry, Kind, Listing, Store
-from cede.agent.sources.storage import FileCache
-from cede.agent.sources.tools import Tool, tool_environment
-from cede.agent.sources.urls import Remote, display_url
+from cede.agent.sources.common import versions
+from cede.agent.sources.common.complaints import useful_line
+from cede.agent.sources.common.credentials import listed_host, secret_setting
+from cede.agent.sources.common.fetching import SharedFetch
+from cede.agent.sources.common.processes import Supervisor
+from cede.agent.sources.common.snapshot import Entry, Kind, Listing, Store
+from cede.agent.sources.common.storage import FileCache
+from cede.agent.sources.common.tools import Tool, tool_environment
+from cede.agent.sources.common.urls import Remote, display_url
 from cede.config.apps.source import Source
 from cede.config.errors import SourceError
 

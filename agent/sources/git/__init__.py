@@ -1,0 +1,1 @@
+"""Cached copies of Git repositories, their revisions, and working trees."""

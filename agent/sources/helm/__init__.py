@@ -1,0 +1,1 @@
+"""Charts: fetching them, their values, and `helm template`."""
