@@ -2,7 +2,6 @@
 
 import functools
 import time
-from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,30 +12,18 @@ import msgspec
 from cede.agent.cli.options import Command, Duration, output_option, settings_options
 from cede.agent.cluster.client import Cluster, connect
 from cede.agent.cluster.errors import Forbidden
-from cede.agent.flagger import control as canary_control
 from cede.agent.lending.lender import Lender
 from cede.agent.rollout import control
-from cede.agent.rollout.authority import who_drives
-from cede.agent.rollout.view import RolloutView, describe, update_is_unseen
+from cede.agent.rollout.authority import front_ends, who_drives
+from cede.agent.rollout.view import RolloutView, describe, upcoming
 from cede.agent.rollout.view_text import as_text
 from cede.agent.state.store import RecordStore
-from cede.config.errors import CedeError
-from cede.config.manifest import ObjectKey, dig
-from cede.config.names import CANARY_KIND, ROLLOUT_KIND
+from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.settings import Settings
 from cede.diffing.terminal import printable
 
 _EXIT_FAILED = 1
 _WATCH_INTERVAL = 1.0
-_CATCH_UP_TRIES = 3
-_REQUESTS: dict[str, Callable[[Cluster, ObjectKey], str]] = {
-    "promote": control.promote,
-    "promote-full": functools.partial(control.promote, full=True),
-    "abort": control.abort,
-    "retry": control.retry,
-    "pause": control.pause,
-    "restart": lambda cluster, key: control.restart(cluster, key, time.time()),
-}
 
 
 @dataclass(frozen=True)
@@ -46,9 +33,7 @@ class _Subject:
     key: ObjectKey
 
     def request(self, verb: str) -> str:
-        if self.key.group_kind == CANARY_KIND:
-            return canary_control.ask(self.cluster, self.key, verb)
-        return _REQUESTS[verb](self.cluster, self.key)
+        return control.ask(self.cluster, self.key, verb, self._upcoming)
 
     @property
     def lender(self) -> Lender:
@@ -60,20 +45,18 @@ class _Subject:
             self.cluster, self.lender, rollout, mode=self.settings.rollouts, settle=self.settings.settle
         )
 
-    def is_behind(self) -> bool:
-        rollout = control.require(self.cluster, self.key)
+    def _upcoming(self, rollout: Manifest) -> str:
         drives = who_drives(self.cluster, rollout, self.settings.rollouts).drives
-        return drives and update_is_unseen(self.cluster, self.lender, rollout)
+        return upcoming(self.cluster, self.lender, rollout) if drives else ""
 
 
 def _find(cluster: Cluster, namespace: str, name: str) -> ObjectKey:
-    """NAME is a Rollout, or else a Canary. `canary/NAME` is always the Canary."""
-    canary = ObjectKey(*CANARY_KIND, namespace, name.removeprefix("canary/"))
-    rollout = ObjectKey(*ROLLOUT_KIND, namespace, name)
+    """NAME is of the first kind that has one. `canary/NAME` and the like say which."""
+    keys = [ObjectKey(*kind, namespace, name.removeprefix(f"{kind[1].lower()}/")) for kind in front_ends()]
+    keys = [key for key in keys if key.name != name] or keys
     with suppress(Forbidden):
-        if name != canary.name or (cluster.get(rollout) is None and cluster.get(canary)):
-            return canary
-    return rollout
+        return next(filter(cluster.get, keys), keys[0])
+    return keys[0]
 
 
 def _on_rollout(action: Command) -> Command:
@@ -200,18 +183,6 @@ def restart(subject: _Subject, timeout: float) -> None:
     _ask(subject, "restart", timeout)
 
 
-def _catch_up(subject: _Subject) -> None:
-    """A new update clears all requests as it begins, so it has to begin before one is made."""
-    from cede.agent.sync.waiting import drive_if_unattended
-
-    tries = 0
-    while subject.is_behind():
-        if (tries := tries + 1) > _CATCH_UP_TRIES:
-            what = "whoever holds its Lease has not begun its latest update, which would undo this request"
-            raise CedeError(what, where=subject.key, hint="Try again.")
-        drive_if_unattended(subject.cluster, subject.settings, subject.key, timeout=0)
-
-
 def _has_restarted(subject: _Subject) -> bool:
     rollout = control.require(subject.cluster, subject.key)
     return bool(dig(rollout, "status", "restartedAt") == dig(rollout, "spec", "restartAt"))
@@ -219,8 +190,6 @@ def _has_restarted(subject: _Subject) -> bool:
 
 def _ask(subject: _Subject, verb: str, timeout: float) -> None:
     cluster, settings, key = subject.cluster, subject.settings, subject.key
-    if verb in ("abort", "promote", "promote-full"):
-        _catch_up(subject)
     click.echo(subject.request(verb))
     authority = who_drives(cluster, control.require(cluster, key), settings.rollouts)
     if not authority.drives:

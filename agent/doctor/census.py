@@ -9,9 +9,9 @@ from cede import routers
 from cede.agent.clock import parse_timestamp
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Forbidden
-from cede.agent.lending.loans import loans_of
-from cede.agent.planning.claims import is_in_flight
+from cede.agent.lending.loans import ROUTE_KINDS, loans_of
 from cede.agent.planning.unfollowed import lacking_router, may_be_unknown_route
+from cede.agent.rollout.authority import front_end_of
 from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Manifest, ObjectKey, dig, uid
 from cede.config.names import DRIVEN_KINDS
@@ -20,14 +20,6 @@ from cede.config.rollouts.routing import routing_of
 from cede.config.traffic import Route
 from cede.diffing.ownership import entries
 
-ROUTE_KINDS = (
-    ("", "Service"),
-    *(("networking.istio.io", kind) for kind in ("VirtualService", "DestinationRule")),
-    *(("gateway.networking.k8s.io", f"{protocol}Route") for protocol in ("HTTP", "GRPC", "TCP", "TLS")),
-    ("route.openshift.io", "Route"),
-    ("traefik.io", "TraefikService"),
-)
-
 
 @dataclass(frozen=True)
 class Steering:
@@ -35,6 +27,7 @@ class Steering:
     route: Route
     live: Manifest | None  # The rollout. None where only its loan is left.
     moving: bool
+    lent: bool = False  # It holds a loan of cede's.
 
 
 @dataclass(frozen=True)
@@ -117,7 +110,9 @@ class Census:
             rollout = self._rollouts.get(borrower)
             unseen = not self.sees_all_rollouts and loan.borrower.namespace != self._namespace
             # An open loan is its rollout's to end.
-            steerings.append(Steering(loan.borrower, loan.route, rollout, rollout is not None or unseen))
+            steerings.append(
+                Steering(loan.borrower, loan.route, rollout, rollout is not None or unseen, True)
+            )
         candidates = self._named.get(key, []) + self._named.get(key._replace(name=""), [])
         steerings += [each for each in candidates if routers.selects(each.route, live)]
         return Patient(live, tuple(steerings), any(may_be_unknown_route(key, x) for x in self._unreadable))
@@ -125,7 +120,7 @@ class Census:
 
 def is_moving(rollout: Manifest, now: float) -> bool:
     """In flight, about to start, or still taking its traffic back."""
-    if is_in_flight(rollout):
+    if front_end_of(rollout).is_in_flight(rollout):
         return True
     seen = str(dig(rollout, "status", "observedGeneration", default=""))
     if seen.isdecimal() and int(seen) < rollout["metadata"]["generation"]:

@@ -8,10 +8,14 @@ from msgspec.structs import replace
 from cede.agent.apps.workspace import Workspace
 from cede.agent.cluster.errors import Conflict, Forbidden, Invalid, NotFound
 from cede.agent.doctor import symptoms
-from cede.agent.doctor.census import Census, Patient
+from cede.agent.doctor.census import Census, Patient, Steering
 from cede.agent.doctor.findings import DoctorReport, Finding, Problem
 from cede.agent.doctor.hiding import Applications
 from cede.agent.doctor.stale import git_owner, hand_back_patch, held_fields
+from cede.agent.health.waits import Pause, pause_of
+from cede.agent.rollout.rivals import is_live
+from cede.agent.rollout.state import is_driven
+from cede.agent.state.store import state_name
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey, api_version
 from cede.config.names import HASH_LABEL
@@ -25,6 +29,8 @@ class Examination:
         self._cluster, self._clock, self._namespace = workspace.target().cluster, workspace.clock, namespace
         self._census = Census(self._cluster, namespace, self._clock())
         self._apps = Applications(workspace, read_git=read_git)
+        self._state_namespace = workspace.settings.state_namespace
+        self._summaries = cache(workspace.target().records.summaries)
         self._pods = cache(self._list_pods)
         self._warnings: list[str] = []
 
@@ -33,6 +39,9 @@ class Examination:
         if not patients:
             self._require_namespace()
         for patient in patients:
+            for steering in patient.steerings:
+                if steering.lent and (why := self._why_undriven(steering)):
+                    findings.append(symptoms.undriven_loan(patient, steering, why))
             for finding in () if patient.moving else self._findings(patient):
                 curable = fix and finding.problem == Problem.STALE_OWNER
                 findings.append(self._cure(patient, finding) if curable else finding)
@@ -60,6 +69,27 @@ class Examination:
                 yield symptoms.hidden_edits(patient, held, apps)
         yield from symptoms.leftover_traffic(patient)
         yield from symptoms.empty_pins(patient, self._pods_in)
+
+    def _why_undriven(self, steering: Steering) -> str:
+        live = steering.live
+        if live is None:
+            return "" if steering.moving else "it is gone"
+        if not is_driven(live):
+            return "cede has let go of it"
+        try:
+            apps = [each.app for each in self._summaries() if steering.rollout in each.rollouts]
+            name = state_name(apps[0] if apps else str(steering.rollout))
+            lease = self._cluster.get(ObjectKey("coordination.k8s.io", "Lease", self._state_namespace, name))
+        except Forbidden as error:
+            self._warnings.append(f"the loan to {steering.rollout} was not checked: {error.what}")
+            return ""
+        if lease and is_live(lease, self._clock()):
+            return ""
+        if not apps:
+            return f"no app's record in {self._state_namespace} lists it"
+        # Nobody holds the Lease while a person is awaited, or for pins that only wait for old pods to go.
+        idle = pause_of(live) == Pause.PERSON or steering.route.role == "pin"
+        return "" if idle and "deletionTimestamp" not in live["metadata"] else "no cede holds its app's Lease"
 
     def _cure(self, patient: Patient, finding: Finding) -> Finding:
         """A rollout that writes first makes the patch conflict. A later one takes the field anew."""

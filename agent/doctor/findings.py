@@ -12,6 +12,7 @@ class Problem(enum.StrEnum):
     LEFTOVER_ROUTE = "leftover-route"
     STUCK_WEIGHT = "stuck-weight"
     EMPTY_PIN = "empty-pin"
+    UNDRIVEN_LOAN = "undriven-loan"
 
 
 class HidingApp(Result, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ from cede.agent.doctor.census import Patient
 from cede.agent.lending.holding import roots_of
 from cede.agent.lending.loans import loans_of
 from cede.agent.planning.compose import ROUTE_FIELDS
+from cede.agent.rollout.authority import front_end_of, front_ends
 from cede.config.manifest import Manifest, dig
 from cede.diffing import ownership
 from cede.diffing.fieldsets import FieldPath, FieldSet, field_path
@@ -77,6 +78,6 @@ def _usual_roots(live: Manifest) -> list[FieldPath]:
 def _is_generated(patient: Patient) -> bool:
     """The controller writes the whole of such an object, so it has borrowed nothing."""
     owners = dig(patient.live, "metadata", "ownerReferences", default=())
-    if any(owner.get("kind") in ("Canary", "Rollout", "Experiment") for owner in owners):
+    if any(owner.get("kind") in {"Experiment", *(kind for _, kind in front_ends())} for owner in owners):
         return True
-    return any(each.live and each.rollout.kind == "Canary" for each in patient.steerings)
+    return any(each.live and front_end_of(each.live).generates_routes for each in patient.steerings)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from cede import routers
-from cede.agent.doctor.census import Patient
+from cede.agent.doctor.census import Patient, Steering
 from cede.agent.doctor.findings import Finding, HidingApp, Problem
 from cede.agent.doctor.stale import Held
 from cede.config.flagger.names import declared_replicas
@@ -37,6 +37,19 @@ def hidden_edits(patient: Patient, held: Held, apps: tuple[HidingApp, ...]) -> F
         remedy="Make the same edits in the cluster by hand, or let cede sync the object, which keeps pins.",
         managers=held.managers,
         apps=apps,
+    )
+
+
+def undriven_loan(patient: Patient, steering: Steering, why: str) -> Finding:
+    key = steering.rollout
+    abort = f"`cede rollout abort {key.name} -n {key.namespace}`"
+    go_on = f"Go on with `cede run` or `cede sync --wait`, or end it with {abort}."
+    return _finding(
+        Problem.UNDRIVEN_LOAN,
+        patient,
+        what=f"it is on loan to {key}, which nobody drives: {why}",
+        meaning="Its weights, pins and header routes stay as they are, and no analysis is watching.",
+        remedy=go_on if steering.live else f"{_SYNC_AGAIN}.",
     )
 
 

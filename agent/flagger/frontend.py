@@ -1,12 +1,25 @@
 """The front end for Canaries. The state is one annotation; the status is written for Flagger's readers."""
 
-from cede.agent.clock import parse_timestamp, timestamp
-from cede.agent.flagger.checks import PHASES, failed_checks, kind_of
-from cede.agent.flagger.control import REQUEST_ANNOTATION
+from cede.agent.analysis.runs import Analyses
+from cede.agent.clock import Clock, parse_timestamp, timestamp
+from cede.agent.cluster.client import Cluster
+from cede.agent.flagger import control, notices
+from cede.agent.flagger.checks import PHASES, Checks, failed_checks, kind_of
 from cede.agent.health.verdicts import conditions_of
-from cede.agent.rollout.decision import reason_in
-from cede.agent.rollout.frontend import Report
-from cede.agent.rollout.state import STATE_ANNOTATION, Requests, State, encode_state, stored_state
+from cede.agent.health.workloads import canary as canary_health
+from cede.agent.rollout.decision import Phase, Verdict, reason_in
+from cede.agent.rollout.frontend import Report, Request, Runner, Transition
+from cede.agent.rollout.rivals import Authority, beside_flagger
+from cede.agent.rollout.state import (
+    REQUEST_ANNOTATION,
+    STATE_ANNOTATION,
+    Requests,
+    State,
+    encode_state,
+    is_driven,
+    noted_requests,
+    stored_state,
+)
 from cede.config.flagger.checks import check_canary_analysis
 from cede.config.flagger.names import REPLICAS_ANNOTATION, CanaryNames, declared_replicas
 from cede.config.flagger.parsing import parse_canary
@@ -16,9 +29,36 @@ from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Routing
 
 _PROMOTED = {"Initialized": "True", "Succeeded": "True", "Failed": "False"}
+_IN_FLIGHT = ("Waiting", "Progressing", "WaitingPromotion", "Promoting", "Finalising")
+_BY_HEALTH: dict[str, Phase] = {"Healthy": "Healthy", "Suspended": "Paused", "Degraded": "Degraded"}
 
 
 class CanaryFrontEnd:
+    generates_routes = True
+
+    def authority(self, cluster: Cluster, owner: Manifest, now: float) -> Authority:
+        return beside_flagger(cluster, owner, now)
+
+    def is_in_flight(self, owner: Manifest) -> bool:
+        return dig(owner, "status", "phase") in _IN_FLIGHT
+
+    def reported(self, owner: Manifest) -> Verdict:
+        health = canary_health(owner)
+        said = _BY_HEALTH.get(health.state, "Progressing")
+        return Verdict(said, health.message, finished=said in ("Healthy", "Degraded"))
+
+    def shows_pause(self, owner: Manifest, index: int) -> bool:
+        return True
+
+    def request(self, owner: Manifest, verb: str, upcoming: str, now: float) -> Request:
+        return control.request(owner, verb, upcoming, self.recall(owner, self.fallback_spec(owner))[0])
+
+    def runner(self, cluster: Cluster, analyses: Analyses, clock: Clock) -> Runner:
+        return Checks(cluster, analyses, clock)
+
+    def notify(self, owner: Manifest, transition: Transition, report: Report, analyses: Analyses) -> None:
+        notices.notify(owner, transition, report, phase_of(report), analyses.permits_local)
+
     def spec(self, owner: Manifest, lookup: Lookup) -> Spec:
         return parse_canary(owner, lookup)
 
@@ -36,22 +76,15 @@ class CanaryFrontEnd:
         return CanaryNames.of(owner).routing
 
     def recall(self, owner: Manifest, spec: Spec) -> tuple[State, Requests]:
-        verb, _, revision = annotations(owner).get(REQUEST_ANNOTATION, "").partition(" ")
-        return stored_state(owner) or self._from_status(owner, spec), Requests(
-            abort=verb == "abort",
-            retry=verb == "retry",
-            skip=verb == "promote",
-            full=verb == "promote-full",
-            revision=revision,
-        )
+        return stored_state(owner) or self._from_status(owner, spec), noted_requests(owner)
 
     def _from_status(self, owner: Manifest, spec: Spec) -> State:
         """An abort outlasts the annotation. Any other update starts again from its first step."""
-        if not (reason := reason_in(self.message(owner))):
-            return State()
-        status = owner["status"]
+        status, reason = owner.get("status") or {}, reason_in(self.message(owner))
+        if not (reason or is_driven(owner)) or not status.get("lastPromotedSpec"):
+            return State()  # Flagger's own hashes name no ReplicaSet.
+        since = parse_timestamp(status["lastTransitionTime"]) if reason else None
         stable, target = status["lastPromotedSpec"], status["lastAppliedSpec"]
-        since = parse_timestamp(status["lastTransitionTime"])
         return State(stable, target, spec.steps_id, aborted_at=since, abort_reason=reason)
 
     def patch(self, owner: Manifest, report: Report) -> Manifest:

@@ -7,9 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from cede.agent.analysis.providers.web import WebProvider
-from cede.agent.flagger.frontend import phase_of
-from cede.agent.rollout.events import Transition
-from cede.agent.rollout.frontend import Report
+from cede.agent.rollout.frontend import Report, Transition
 from cede.config.analysis.metrics import Metric
 from cede.config.errors import ConfigError
 from cede.config.flagger.checks import webhook
@@ -23,7 +21,11 @@ _sender = ThreadPoolExecutor(1, thread_name_prefix="notice")  # The process wait
 
 
 def notify(
-    canary: Manifest, transition: Transition, report: Report, permits_local: Callable[[ObjectKey], bool]
+    canary: Manifest,
+    transition: Transition,
+    report: Report,
+    phase: str,
+    permits_local: Callable[[ObjectKey], bool],
 ) -> None:
     with suppress(ConfigError):  # The status reports it.
         analysis, revision = read_canary(canary).analysis, report.state.target
@@ -32,7 +34,7 @@ def notify(
             "eventType": "Warning" if transition.warning else "Normal",
             "timestamp": str(int(1000 * report.now)),
         }
-        calls = [webhook(canary, x, revision, phase_of(report), **event) for x in analysis.hooks("event")]
+        calls = [webhook(canary, x, revision, phase, **event) for x in analysis.hooks("event")]
         if (ending := _ENDINGS.get(transition.reason)) and report.revision > 1:
             calls += [webhook(canary, hook, revision, ending) for hook in analysis.hooks("post-rollout")]
         for call in calls:

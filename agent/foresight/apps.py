@@ -15,7 +15,7 @@ from cede.agent.lending.loans import loans_of
 from cede.agent.planning.offline import Revisions, diff_revisions
 from cede.agent.planning.planner import make_plan
 from cede.agent.planning.steps import Apply, Choices
-from cede.agent.rollout.survey import FRONT_ENDS
+from cede.agent.rollout.authority import front_ends
 from cede.config.apps.application import Application
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey
@@ -43,7 +43,7 @@ def foresee(fleet: Fleet, app: Application, *, prune: bool) -> AppForecast:
             found.notes.append(_FOLLOWED)
         return found
 
-    keys = [key for key, step in steps.items() if key.group_kind in FRONT_ENDS and not step.error]
+    keys = [key for key, step in steps.items() if key.group_kind in front_ends() and not step.error]
     return _assemble(plan.report(), keys, outset, lookup, prune)
 
 
@@ -59,7 +59,7 @@ def foresee_revisions(
             old(key), revisions.new.objects[key].manifest, (old, new), workspace.settings.settle
         )
 
-    keys = [key for key in revisions.new.objects if key.group_kind in FRONT_ENDS]
+    keys = [key for key in revisions.new.objects if key.group_kind in front_ends()]
     return _assemble(diff_revisions(workspace, app, revisions), keys, outset, new, prune)
 
 

@@ -9,11 +9,11 @@ from cede.agent.apps.target import Target
 from cede.agent.cluster.errors import Forbidden
 from cede.agent.lending.lender import Lender
 from cede.agent.lending.loans import Borrower
+from cede.agent.rollout.authority import front_end_of
 from cede.agent.rollout.replicasets import ReplicaSets
 from cede.agent.rollout.routes import Routes, observe_each
 from cede.agent.rollout.scene import Pin
 from cede.agent.rollout.simulation import World
-from cede.agent.rollout.survey import FRONT_ENDS
 from cede.agent.rollout.templates import new_hash
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.rollouts.model import Spec
@@ -35,7 +35,7 @@ def from_revisions(
     old: Manifest | None, new: Manifest, lookups: tuple[Lookup, Lookup], settle: float
 ) -> Outset:
     """The old revision is taken to be synced and at rest."""
-    front_end = FRONT_ENDS[ObjectKey.of(new).group_kind]
+    front_end = front_end_of(new)
     spec, routes = front_end.spec(new, lookups[1]), _routes(new, lookups[1])
     outset = _fresh(new, spec, routes, lookups[1], settle)
     if old is not None:
@@ -48,7 +48,7 @@ def from_revisions(
 
 
 def from_cluster(target: Target, live: Manifest | None, new: Manifest, lookup: Lookup) -> Outset:
-    front_end = FRONT_ENDS[ObjectKey.of(new).group_kind]
+    front_end = front_end_of(new)
     new = {**new, "status": dig(live, "status")}
     spec, routes = front_end.spec(new, lookup), _routes(new, lookup)
     outset = _fresh(new, spec, routes, lookup, target.settings.settle)
@@ -82,7 +82,7 @@ def from_cluster(target: Target, live: Manifest | None, new: Manifest, lookup: L
 
 
 def _routes(owner: Manifest, lookup: Lookup) -> tuple[Route, ...]:
-    routing = FRONT_ENDS[ObjectKey.of(owner).group_kind].routing(owner)
+    routing = front_end_of(owner).routing(owner)
     return routers.bind(routers.routes_for(routing), lookup)
 
 

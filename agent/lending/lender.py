@@ -5,6 +5,7 @@ It never reads Git. Each write starts from the live object, so it neither deploy
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -13,12 +14,12 @@ import msgspec
 from cede import routers
 from cede.agent.clock import Clock, timestamp
 from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Conflict
+from cede.agent.cluster.errors import Conflict, Forbidden
 from cede.agent.lending import portions
 from cede.agent.lending.holding import Holding, moves, roots_of
-from cede.agent.lending.loans import Borrower, Loan, Loans, loans_of, with_loans
+from cede.agent.lending.loans import ROUTE_KINDS, Borrower, Loan, Loans, loans_of, with_loans
 from cede.agent.state.store import RecordStore
-from cede.config.errors import RouteError
+from cede.config.errors import ConfigError, RouteError
 from cede.config.manifest import Manifest, ObjectKey, annotations, api_version, dig, uid
 from cede.config.names import BORROWING_MANAGER, CONTROLLER_MANAGER, SYNC_MANAGER
 from cede.config.rollouts.pods import Lookup
@@ -40,6 +41,15 @@ class Lender:
             for bound in routers.bind(tuple(routes), lookup)
             for route, live in self._objects(borrower, bound, lookup)
         ]
+
+    def lent_to(self, borrower: Borrower) -> list[Route]:
+        """It lists every route, so it is only for a rollout that has lost its state."""
+        routes = []
+        for live in (live for kind in ROUTE_KINDS for live in self._visible(kind, borrower.key.namespace)):
+            with suppress(ConfigError):  # Damaged loans are reported by whoever names the object.
+                if loan := loans_of(live).get(borrower.uid):
+                    routes.append(loan.route)
+        return routes
 
     def lend(self, borrower: Borrower, holding: Holding, traffic: Traffic) -> Holding:
         """Make the object carry `traffic`. Raises `Conflict` if it changed since it was observed."""
@@ -75,6 +85,12 @@ class Lender:
             self._cluster.delete(holding.route.key, uid(holding.live))
         elif not (holding.at_rest and holding.holds(holding.target(Traffic()))):
             self._return(borrower, holding, Traffic())
+
+    def _visible(self, kind: tuple[str, str], home: str) -> list[Manifest]:
+        for namespace in ("", home):
+            with suppress(Forbidden):
+                return self._cluster.list(*kind, namespace).items
+        return []
 
     def _return(self, borrower: Borrower, holding: Holding, resting: Traffic) -> None:
         """Values first, then their owners: a field must never be without one while it changes hands."""

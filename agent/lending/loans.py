@@ -11,6 +11,14 @@ from cede.config.names import LOANS_ANNOTATION, ROLLOUT_KIND
 from cede.config.traffic import Leaves, Route, Stored, Traffic
 
 FORMAT_VERSION = 1
+# Where to look for loans that nothing else points to.
+ROUTE_KINDS = (
+    ("", "Service"),
+    *(("networking.istio.io", kind) for kind in ("VirtualService", "DestinationRule")),
+    *(("gateway.networking.k8s.io", f"{protocol}Route") for protocol in ("HTTP", "GRPC", "TCP", "TLS")),
+    ("route.openshift.io", "Route"),
+    ("traefik.io", "TraefikService"),
+)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from cede import routers
 from cede.agent.apps.desired import Desired
 from cede.agent.apps.target import Target
 from cede.agent.cluster.errors import Forbidden
-from cede.agent.rollout.authority import INSTANCE_LABEL, who_drives
+from cede.agent.rollout.authority import INSTANCE_LABEL, front_end_of, who_drives
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, dig, labels, uid
 from cede.config.names import CANARY_KIND, DRIVEN_KINDS, ROLLOUT_KIND
@@ -25,7 +25,6 @@ from cede.config.traffic import Route
 _WORD = re.compile(r"[a-z0-9-]+")
 _BY_SELECTOR = "Selector"  # As in `httpRouteSelector`, which gives no names.
 _LOCAL_ROUTE_KINDS = {("", "Service"), ("networking.k8s.io", "Ingress")}
-_CANARY_IN_FLIGHT = ("Waiting", "Progressing", "WaitingPromotion", "Promoting", "Finalising")
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,7 @@ class Claim:
 
 
 def is_in_flight(rollout: Manifest | None) -> bool:
-    if dig(rollout, "kind") == CANARY_KIND[1]:
-        return dig(rollout, "status", "phase") in _CANARY_IN_FLIGHT
-    stable, current = dig(rollout, "status", "stableRS"), dig(rollout, "status", "currentPodHash")
-    return bool(stable and current != stable and not dig(rollout, "status", "abort"))
+    return rollout is not None and front_end_of(rollout).is_in_flight(rollout)
 
 
 class Claims:

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
+from cede.agent.rollout.authority import front_end_of
 from cede.agent.rollout.state import State
-from cede.agent.rollout.survey import FRONT_ENDS
 from cede.config.errors import ConfigError
-from cede.config.manifest import Manifest, ObjectKey, dig
+from cede.config.manifest import Manifest, dig
 from cede.config.rollouts.model import Spec
 from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Traffic
@@ -13,7 +13,7 @@ from cede.config.traffic import Traffic
 
 def stored_traffic(rollout: Manifest, lookup: Lookup, *, followed: bool) -> Traffic:
     """Another controller's header and mirror routes are left out: it would not know cede's as its own."""
-    front_end = FRONT_ENDS[ObjectKey.of(rollout).group_kind]
+    front_end = front_end_of(rollout)
     try:
         spec = front_end.spec(rollout, lookup)
     except ConfigError:

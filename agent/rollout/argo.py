@@ -9,12 +9,24 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from cede.agent.clock import parse_timestamp
-from cede.agent.rollout import argo_status
-from cede.agent.rollout.decision import reason_in
-from cede.agent.rollout.frontend import CLI_MANAGER, Report
+from cede.agent.analysis.runs import Analyses
+from cede.agent.clock import Clock, parse_timestamp
+from cede.agent.cluster.client import Cluster
+from cede.agent.rollout import argo_requests, argo_status
+from cede.agent.rollout.decision import Verdict, reason_in
+from cede.agent.rollout.frontend import CLI_MANAGER, Report, Request, Runner, Transition
 from cede.agent.rollout.replicasets import REVISION
-from cede.agent.rollout.state import STATE_ANNOTATION, Requests, State, encode_state, stored_state
+from cede.agent.rollout.rivals import Authority, beside_argo
+from cede.agent.rollout.state import (
+    REQUEST_ANNOTATION,
+    STATE_ANNOTATION,
+    Requests,
+    State,
+    encode_state,
+    is_driven,
+    noted_requests,
+    stored_state,
+)
 from cede.config.analysis.templates import check_analysis
 from cede.config.manifest import Manifest, annotations, dig
 from cede.config.rollouts.model import Spec, Style
@@ -32,6 +44,33 @@ _BLANK = {name: getattr(State(), name) for name in _IN_STATUS}
 
 
 class RolloutFrontEnd:
+    generates_routes = False
+
+    def authority(self, cluster: Cluster, owner: Manifest, now: float) -> Authority:
+        return beside_argo(cluster, owner, now)
+
+    def is_in_flight(self, owner: Manifest) -> bool:
+        stable, current = dig(owner, "status", "stableRS"), dig(owner, "status", "currentPodHash")
+        return bool(stable and current != stable and not dig(owner, "status", "abort"))
+
+    def reported(self, owner: Manifest) -> Verdict:
+        phase = dig(owner, "status", "phase", default="Progressing")
+        finished = phase == "Healthy" or bool(dig(owner, "status", "abort"))
+        return Verdict(phase, self.message(owner), finished=finished)
+
+    def shows_pause(self, owner: Manifest, index: int) -> bool:
+        at_step = dig(owner, "status", "currentStepIndex", default=index) == index
+        return bool(dig(owner, "spec", "paused") or (at_step and dig(owner, "status", "pauseConditions")))
+
+    def request(self, owner: Manifest, verb: str, upcoming: str, now: float) -> Request:
+        return argo_requests.request(owner, verb, upcoming, now)
+
+    def runner(self, cluster: Cluster, analyses: Analyses, clock: Clock) -> Runner:
+        return analyses
+
+    def notify(self, owner: Manifest, transition: Transition, report: Report, analyses: Analyses) -> None:
+        """A Rollout names nobody."""
+
     def spec(self, owner: Manifest, lookup: Lookup) -> Spec:
         return parse_rollout(owner, lookup)
 
@@ -55,6 +94,11 @@ class RolloutFrontEnd:
         return routing_of(owner)
 
     def recall(self, owner: Manifest, spec: Spec) -> tuple[State, Requests]:
+        (state, asked), noted = self._from_status(owner, spec), noted_requests(owner)
+        begun = noted.revision == state.target and spec.steps_id in ("", state.steps_id)
+        return state, asked if begun or asked.abort or not noted.revision else noted
+
+    def _from_status(self, owner: Manifest, spec: Spec) -> tuple[State, Requests]:
         status = owner.get("status") or {}
         pauses = {each["reason"]: _time(each, "startTime") for each in status.get("pauseConditions") or ()}
         stored = stored_state(owner)
@@ -75,8 +119,11 @@ class RolloutFrontEnd:
             aborted_at=_time(status, "abortedAt"),
             restarted_at=_time(status, "restartedAt"),
         )
-        if state.target and spec.steps_id and (stored is None or state.inherited_steps):
+        if state.target and spec.steps_id and (state.inherited_steps or not is_driven(owner)):
             state = _inherited(state, status, spec)
+        if state.aborted and not state.abort_reason:
+            reason = reason_in(self.message(owner)) or "another controller aborted it"
+            state = replace(state, abort_reason=reason)
         # A reason without the status to match is an abort whose second write did not happen.
         abort = not state.aborted and bool(status.get("abort") or state.abort_reason)
         seen = abort and (state.abort_reason or _abort_came_first(owner))
@@ -94,6 +141,12 @@ class RolloutFrontEnd:
             ),
             _WORKLOAD_GENERATION: str(report.workload_generation or "") or None,
         }
+        shown = [dig(owner, "status", name, default="") for name in ("currentPodHash", "currentStepHash")]
+        about = noted_requests(owner).revision
+        if shown == [report.state.target, report.state.steps_id] and (
+            not report.problem or about == shown[0]
+        ):
+            notes[REQUEST_ANNOTATION] = None  # Only now does the status hold its effect.
         if report.revision:
             notes[REVISION] = str(report.revision)
         notes = {name: text for name, text in notes.items() if annotations(owner).get(name) != text}
@@ -121,10 +174,6 @@ def _inherited(state: State, status: Manifest, spec: Spec) -> State:
     theirs, ours = state.inherited_steps or (state.steps_id, spec.steps_id)
     if state.steps_id != theirs:
         return replace(state, inherited_steps=None)  # The status is cede's own by now.
-    if state.aborted and not state.abort_reason:
-        state = replace(
-            state, abort_reason=reason_in(status.get("message", "")) or "another controller aborted it"
-        )
     if spec.style == "blue-green" and "currentStepIndex" not in status:
         state = replace(state, index=_blue_green_index(state, status, spec))
     return replace(state, steps_id=ours, inherited_steps=(theirs, ours) if theirs != ours else None)

@@ -71,7 +71,7 @@ def reason_in(message: str) -> str:
 def _watch_deadline(scene: Scene) -> Scene:
     spec, state, mesh = scene.spec, scene.state, scene.mesh
     excused = spec.paused or state.aborted or state.inconclusive_at is not None or scene.observed.problem
-    if excused or step_is_waiting(scene) or not shortfall(scene, goal_of(scene)):
+    if excused or state.outage or step_is_waiting(scene) or not shortfall(scene, goal_of(scene)):
         return scene.with_state(stall=None)
     situation = f"{state.stable} {state.target} {state.index} {spec.replicas} {mesh.high}"
     available, stall = scene.target.available, state.stall

@@ -7,18 +7,17 @@ from cede.agent.analysis.runs import Analyses
 from cede.agent.clock import Clock, parse_timestamp
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict
-from cede.agent.flagger.checks import Checks
 from cede.agent.lending.lender import Lender
 from cede.agent.lending.loans import Borrower
 from cede.agent.rollout import routes, workloads
 from cede.agent.rollout.decision import Phase
 from cede.agent.rollout.reconciling import Visit
 from cede.agent.rollout.roles import Dresser
-from cede.agent.rollout.state import STATE_ANNOTATION, State, stored_state
+from cede.agent.rollout.state import STATE_ANNOTATION, State, is_driven, stored_state
 from cede.agent.rollout.survey import survey
 from cede.config.flagger.names import declared_replicas
-from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
-from cede.config.names import CANARY_KIND, FINALIZER
+from cede.config.manifest import Manifest, ObjectKey, dig, uid
+from cede.config.names import FINALIZER
 from cede.config.rollouts.model import Spec
 
 
@@ -59,7 +58,6 @@ class Driver:
         self._clock = clock
         self._settle = settle
         self._analyses = analyses or Analyses(cluster, clock)
-        self._checks = Checks(cluster, self._analyses, clock)
         self._dressers: dict[ObjectKey, Dresser] = {}
 
     def reconcile(self, key: ObjectKey) -> Outcome:
@@ -76,7 +74,7 @@ class Driver:
     def let_go(self, key: ObjectKey) -> None:
         """Stop driving. Pods, traffic and status stay as they are, for another controller to go on from."""
         self._dressers.pop(key, None)
-        while (owner := self._cluster.get(key)) and _is_driven(owner):
+        while (owner := self._cluster.get(key)) and is_driven(owner):
             try:
                 self._stop_analyses(owner, stored_state(owner) or State())
                 self._remove_marks(owner)
@@ -90,8 +88,7 @@ class Driver:
             warning = (stored_state(owner) or State()).warning
             self._dressers[key] = Dresser(warning, retry_at=self._clock() if warning else None)
         dresser = self._dressers[key]
-        runner = self._checks if key.group_kind == CANARY_KIND else self._analyses
-        visit = Visit(self._cluster, owner, found, self._analyses, runner, dresser, self._clock)
+        visit = Visit(self._cluster, owner, found, self._analyses, dresser, self._clock)
         verdict, wake_in = visit.run(self._settle)
         replica_sets = map(ObjectKey.of, found.sets.by_hash.values())
         settled = wake_in != 0
@@ -111,9 +108,9 @@ class Driver:
 
     def _finalize(self, owner: Manifest) -> Outcome:
         """The pods outlive the finalizer, so they serve until the routes have been released."""
-        if not _is_driven(owner):
+        if not is_driven(owner):
             return _GONE
-        state, borrower = stored_state(owner) or State(), Borrower.of(owner)
+        state, borrower = stored_state(owner) or self._recovered(owner), Borrower.of(owner)
         self._stop_analyses(owner, state)
         name, count = borrower.key.name, declared_replicas(owner)
         if state.scaled_down and not workloads.restore(self._cluster, state.scaled_down, name, count):
@@ -128,6 +125,10 @@ class Driver:
         self._remove_marks(owner)
         return _GONE
 
+    def _recovered(self, owner: Manifest) -> State:
+        found = survey(self._cluster, self._lender, owner, read_only=True)
+        return State(routes=found.routes.routes, scaled_down=found.scales_down)
+
     def _stop_analyses(self, owner: Manifest, state: State) -> None:
         for name, run in state.runs.items():
             self._analyses.stop(owner, name, run)
@@ -141,7 +142,3 @@ class Driver:
             "annotations": {STATE_ANNOTATION: None},
         }
         self._cluster.patch(ObjectKey.of(owner), {"metadata": metadata})
-
-
-def _is_driven(owner: Manifest) -> bool:
-    return FINALIZER in owner["metadata"].get("finalizers", ()) or STATE_ANNOTATION in annotations(owner)

@@ -2,11 +2,10 @@
 
 import logging
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from cede.agent.clock import timestamp
 from cede.agent.cluster.client import Cluster
-from cede.agent.rollout.frontend import Report
+from cede.agent.rollout.frontend import Report, Transition
 from cede.agent.rollout.state import State
 from cede.config.errors import ClusterError
 from cede.config.manifest import Manifest, ObjectKey, uid
@@ -14,12 +13,6 @@ from cede.config.manifest import Manifest, ObjectKey, uid
 _LONGEST = 1024
 
 _log = logging.getLogger(__name__)
-
-
-class Transition(NamedTuple):
-    reason: str
-    message: str
-    warning: bool = False
 
 
 def transitions(before: State, before_message: str, report: Report) -> Iterator[Transition]:

@@ -1,9 +1,13 @@
 """What the engine needs from a schema that describes rollouts."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from cede.agent.analysis.runs import Analyses, Hashes, Run
+from cede.agent.clock import Clock
+from cede.agent.cluster.client import Cluster
 from cede.agent.rollout.decision import Verdict
+from cede.agent.rollout.rivals import Authority
 from cede.agent.rollout.scene import Mesh
 from cede.agent.rollout.state import Requests, State
 from cede.config.manifest import Manifest
@@ -29,8 +33,58 @@ class Report:
     now: float
 
 
+class Transition(NamedTuple):
+    reason: str
+    message: str
+    warning: bool = False
+
+
+class Request(NamedTuple):
+    """What a user asks for, as merge patches."""
+
+    said: str
+    status: Manifest | None = None
+    spec: Manifest | None = None
+    note: str = ""  # For the request annotation.
+
+
+class Runner(Protocol):
+    def advance(
+        self,
+        rollout: Manifest,
+        run_name: str,
+        reference: Manifest,
+        hashes: Hashes,
+        state: Run | None,
+        *,
+        start: bool = True,
+    ) -> tuple[Run, float | None]:
+        """As `Analyses.advance`."""
+
+
 class FrontEnd(Protocol):
-    """Pure: the driver does the writing."""
+    """One kind of rollout. It writes nothing to the cluster: the driver does."""
+
+    generates_routes: bool  # Its controller writes whole route objects, and so borrows no field.
+
+    def authority(self, cluster: Cluster, owner: Manifest, now: float) -> Authority: ...
+
+    def is_in_flight(self, owner: Manifest) -> bool:
+        """By its status, whoever wrote that."""
+
+    def reported(self, owner: Manifest) -> Verdict:
+        """The verdict that another controller's status amounts to."""
+
+    def shows_pause(self, owner: Manifest, index: int) -> bool:
+        """Whether a promote would end the pause of that step, and not lead into it."""
+
+    def request(self, owner: Manifest, verb: str, upcoming: str, now: float) -> Request:
+        """`upcoming` is the revision of an update that no driver has begun. It may refuse, by raising."""
+
+    def runner(self, cluster: Cluster, analyses: Analyses, clock: Clock) -> Runner: ...
+
+    def notify(self, owner: Manifest, transition: Transition, report: Report, analyses: Analyses) -> None:
+        """Tell whoever the spec names, without waiting."""
 
     def spec(self, owner: Manifest, lookup: Lookup) -> Spec:
         """Raises a `ConfigError` for what is invalid or unsupported."""

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cede import routers
-from cede.config.analysis.templates import check_analysis
+from cede.agent.rollout.authority import front_end_of
 from cede.config.errors import RouteError
-from cede.config.flagger.checks import check_canary_analysis
-from cede.config.flagger.parsing import parse_canary
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, labels
-from cede.config.names import CANARY_KIND, HASH_LABEL, PINNED_BY_ANNOTATION, ROLLOUT_KIND
+from cede.config.names import HASH_LABEL, PINNED_BY_ANNOTATION, ROLLOUT_KIND
 from cede.config.rollouts.model import Spec
-from cede.config.rollouts.parsing import parse_rollout
 from cede.config.rollouts.pods import Lookup
 from cede.config.rollouts.routing import routing_of
 from cede.config.traffic import Route
@@ -27,13 +24,9 @@ def check_rollout(manifest: Manifest, lookup: Lookup) -> list[str]:
 
     Routes that are picked by a label selector cannot be looked up; the driver checks those.
     """
-    if ObjectKey.of(manifest).group_kind == CANARY_KIND:
-        spec = parse_canary(manifest, lookup)
-        check_canary_analysis(manifest, lookup)
-    else:
-        spec = parse_rollout(manifest, lookup)
-        for reference in spec.analyses:
-            check_analysis(manifest, reference, lookup)
+    front_end = front_end_of(manifest)
+    spec = front_end.spec(manifest, lookup)
+    front_end.check_analyses(manifest, spec, lookup)
     bound = routers.bind(routers.routes_for(routing_of(manifest)), lookup)
     carriers = [Carrier(route, _base(route, lookup)) for route in bound if route.key.name]
     warnings = check_carriers(spec, carriers, lookup)

@@ -8,21 +8,19 @@ from msgspec.structs import replace
 
 from cede.agent.analysis.runs import Analyses, Hashes
 from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Conflict, Invalid, NotFound
-from cede.agent.flagger.checks import Checks
-from cede.agent.flagger.notices import notify
+from cede.agent.cluster.errors import Conflict, Invalid, NotFound, Unreachable, may_pass
 from cede.agent.rollout import events, restarts, workloads
-from cede.agent.rollout.authority import rival_entries
 from cede.agent.rollout.decision import Decision, Verdict, decide
-from cede.agent.rollout.frontend import Report
+from cede.agent.rollout.frontend import Report, Transition
 from cede.agent.rollout.progress import references
+from cede.agent.rollout.rivals import rival_entries
 from cede.agent.rollout.roles import Dresser, keep_apart
-from cede.agent.rollout.scene import Mesh, Observed
-from cede.agent.rollout.state import State, stored_state
+from cede.agent.rollout.scene import Mesh
+from cede.agent.rollout.state import State, is_driven, stored_state
 from cede.agent.rollout.survey import Survey
-from cede.config.errors import CedeError, RouteError
+from cede.config.errors import CedeError, ClusterError, RouteError
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, digest, uid
-from cede.config.names import CANARY_KIND, FINALIZER
+from cede.config.names import FINALIZER
 
 _MOST_ROUNDS = 20
 _AWAITED = "waiting for the measurement in progress"
@@ -36,7 +34,6 @@ class Visit:
         owner: Manifest,
         found: Survey,
         analyses: Analyses,
-        runner: Analyses | Checks,
         dresser: Dresser,
         clock: Callable[[], float],
     ) -> None:
@@ -45,11 +42,11 @@ class Visit:
         self._key = ObjectKey.of(owner)
         self._found = found
         self._analyses = analyses
-        self._runner = runner
+        self._runner = found.front_end.runner(cluster, analyses, clock)
         self._dresser = dresser
         self._clock = clock
         self._timers: dict[str, float | None] = {}  # Seconds from now, by what set them.
-        self._restarted = False
+        self._restarted = self._converged = False
         self.measuring = False
 
     def run(self, settle: float) -> tuple[Verdict, float | None]:
@@ -57,8 +54,8 @@ class Visit:
         found = self._found
         for _ in range(_MOST_ROUNDS):
             before, requests = found.front_end.recall(self._owner, found.spec)
-            mesh, workload = found.routes.mesh(found.spec.scale), workloads.replicas_of(self._workload())
-            observed = Observed(found.target, found.sets.revisions(), mesh, requests, found.problem, workload)
+            observed = found.observed(requests)
+            mesh = observed.mesh
             decision = decide(found.spec, before, observed, now=self._clock(), settle=settle)
             latest = before
             if _moves_on(before, decision, mesh):  # Not past a measurement that is still to be stored.
@@ -74,15 +71,18 @@ class Visit:
             self.measuring = self._analyses.is_measuring(self._owner, state.runs.values())
             if self._owner["spec"] != as_read:  # Its replicas have only now been filled in.
                 break
-            unchanged = state == decision.state and latest == before
-            if not self._converge(decision, mesh) and unchanged and not self._tidy(decision):
+            unchanged = state == decision.state and latest == before and not state.outage
+            try:
+                wrote = self._converge(decision, mesh)
+            except ClusterError as error:
+                if may_pass(error):
+                    self._store(state, replace(state, outage=True, stall=None), decision, mesh)
+                raise
+            self._converged = True
+            if not wrote and unchanged and not self._tidy(decision):
                 timers = [decision.wake_in, *self._timers.values()]
                 return decision.verdict, min((timer for timer in timers if timer is not None), default=None)
         return decision.verdict, 0
-
-    def _workload(self) -> Manifest | None:
-        workload = self._found.spec.workload
-        return self._found.consulted[workload.key] if workload else None
 
     def _collected(self, state: State) -> State:
         """With the results that have come in. It starts no measurement."""
@@ -118,14 +118,16 @@ class Visit:
 
     def _with_bookkeeping(self, state: State) -> State:
         """Note each object before the first write to it, so that no crash can leave one forgotten."""
-        found, workload = self._found, self._found.spec.workload
+        found = self._found
         changes: dict[str, Any] = {"routes": found.routes.routes, "warning": self._dresser.warning}
+        if self._converged:
+            changes["outage"] = False
         if self._restarted:
             changes["restarted_at"] = found.spec.restart_at
         if not found.problem:
             changes["selector"] = found.selector
             changes["aborted_template"] = digest(found.spec.pods.template) if state.aborted else ""
-            changes["scaled_down"] = workload.key if workload and workload.scale_down != "never" else None
+            changes["scaled_down"] = found.scales_down
             if state.scaled_down and state.scaled_down != changes["scaled_down"]:
                 workloads.restore(self._cluster, state.scaled_down, self._key.name)
         return replace(state, **changes)
@@ -142,10 +144,10 @@ class Visit:
             mesh,
             sets.by_hash,
             revision=sets.number(state.target),
-            workload_generation=dig(self._workload(), "metadata", "generation"),
+            workload_generation=dig(found.workload, "metadata", "generation"),
             now=now,
         )
-        if not found.problem or state.routes or stored_state(self._owner) is not None:
+        if not found.problem or state.routes or is_driven(self._owner):
             self._patch(found.front_end.patch(self._owner, report))
         status = found.front_end.status(self._owner, report)
         whole = state != before and stored_state(self._owner) == state
@@ -157,9 +159,9 @@ class Visit:
             if whole:
                 self._announce(list(events.transitions(before, message, report)), report)
 
-    def _announce(self, transitions: list[events.Transition], report: Report) -> None:
-        for transition in transitions if self._key.group_kind == CANARY_KIND else ():
-            notify(self._owner, transition, report, self._analyses.permits_local)
+    def _announce(self, transitions: list[Transition], report: Report) -> None:
+        for transition in transitions:
+            self._found.front_end.notify(self._owner, transition, report, self._analyses)
         for transition in transitions:
             events.record(self._cluster, self._owner, transition, report.now)
 
@@ -205,12 +207,12 @@ class Visit:
             writes.append(partial(self._scale_workload, decision.workload_size))
         wrote = _attempt_all(writes)
         if mesh.lent and not found.routes.mesh(found.spec.scale).lent:
-            handed_back = events.Transition("RoutesHandedBack", "The routes are as Git has them again")
+            handed_back = Transition("RoutesHandedBack", "The routes are as Git has them again")
             events.record(self._cluster, self._owner, handed_back, self._clock())
         return wrote
 
     def _scale_workload(self, replicas: int) -> bool:
-        deployment = self._workload()
+        deployment = self._found.workload
         assert deployment is not None
         scaled = workloads.scale_down(self._cluster, deployment, self._key.name, replicas)
         self._found.consulted[ObjectKey.of(deployment)] = scaled
@@ -249,7 +251,7 @@ def _attempt_all(writes: list[Callable[[], bool]]) -> bool:
     for write in writes:
         try:
             wrote |= write()
-        except (Conflict, Invalid, RouteError) as error:
+        except (Conflict, Invalid, RouteError, Unreachable) as error:
             refusals.append(error)
         except NotFound as error:
             refusals.append(Conflict("it was deleted meanwhile", status=409, where=error.where))

@@ -7,7 +7,7 @@ from typing import Any
 
 from cede.agent.clock import parse_timestamp, timestamp
 from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Invalid
+from cede.agent.cluster.errors import Invalid, Unavailable
 from cede.agent.rollout import templates
 from cede.agent.rollout.scene import Revision
 from cede.agent.rollout.sizing import Size
@@ -129,6 +129,8 @@ class ReplicaSets:
         trial["metadata"]["name"] = f"{self._key.name}-cede-trial"
         try:
             template: Manifest = self._cluster.create(trial, dry_run=True)["spec"]["template"]
+        except Unavailable:
+            raise  # It says nothing of the template.
         except Invalid as error:
             why = error.what.partition(" is invalid: ")[2] or error.what
             raise ConfigError(f"the cluster refuses the pod template: {why}", where=self._key) from None

@@ -17,6 +17,8 @@ class Size:
 def sizes_of(scene: Scene, goal: Goal) -> dict[str, Size]:
     """By hash, for each revision that exists or has to."""
     names = dict.fromkeys([*goal.sizes, *(revision.hash for revision in scene.observed.revisions)])
+    if scene.state.aborted and not scene.state.aborted_template:  # Perhaps before its update began.
+        names[scene.state.target] = None
     revisions = [scene.revision(name) for name in names]
     if scene.observed.problem:
         revisions = [revision for revision in revisions if revision.born]

@@ -7,9 +7,11 @@ import msgspec
 from cede.agent.analysis.state import Run
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey, annotations
+from cede.config.names import FINALIZER
 from cede.config.traffic import Route, Stored
 
 STATE_ANNOTATION = "cede.dev/rollout-state"
+REQUEST_ANNOTATION = "cede.dev/request"  # A verb, and the revision that it is about.
 FORMAT_VERSION = 1
 
 
@@ -48,6 +50,7 @@ class State(Stored, frozen=True):
     inherited_steps: tuple[str, str] | None = None  # Another controller's id for the steps, and ours.
     warning: str = ""  # About cosmetic work, which never holds a rollout up.
     aborted_template: str = ""  # A digest, by which the revision is known even without its ReplicaSet.
+    outage: bool = False  # The cluster is turning writes away, which is no fault of the new revision's.
 
     @property
     def aborted(self) -> bool:
@@ -76,7 +79,23 @@ class _Envelope(msgspec.Struct):
     state: msgspec.Raw
 
 
+def is_driven(owner: Manifest) -> bool:
+    return FINALIZER in owner["metadata"].get("finalizers", ()) or STATE_ANNOTATION in annotations(owner)
+
+
+def noted_requests(owner: Manifest) -> Requests:
+    verb, _, revision = annotations(owner).get(REQUEST_ANNOTATION, "").partition(" ")
+    return Requests(
+        verb == "abort",
+        verb == "retry",
+        skip=verb == "promote",
+        full=verb == "promote-full",
+        revision=revision,
+    )
+
+
 def stored_state(owner: Manifest) -> State | None:
+    """None too if it is damaged: the status, the ReplicaSets and the loans are enough to go on from."""
     text = annotations(owner).get(STATE_ANNOTATION)
     if not text:
         return None
@@ -87,9 +106,8 @@ def stored_state(owner: Manifest) -> State | None:
             what = f"a newer cede wrote this state (format {envelope.version})"
             raise ConfigError(what, where=where, hint="Upgrade cede.")
         return msgspec.json.decode(envelope.state, type=State)
-    except msgspec.DecodeError as error:
-        hint = "Remove the annotation; the rollout goes on from its status."
-        raise ConfigError(f"the state is damaged ({error})", where=where, hint=hint) from None
+    except msgspec.DecodeError:
+        return None
 
 
 def encode_state(state: State) -> str:

@@ -6,24 +6,23 @@ from dataclasses import dataclass
 
 from cede import routers
 from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Forbidden
-from cede.agent.flagger.frontend import CanaryFrontEnd
+from cede.agent.cluster.errors import Forbidden, Unavailable
 from cede.agent.lending.holding import Holding
 from cede.agent.lending.lender import Lender
 from cede.agent.lending.loans import Borrower
-from cede.agent.rollout.argo import RolloutFrontEnd
+from cede.agent.rollout import workloads
+from cede.agent.rollout.authority import front_end_of
 from cede.agent.rollout.frontend import FrontEnd
 from cede.agent.rollout.preflight import Carrier, check_carriers
 from cede.agent.rollout.replicasets import ReplicaSets
 from cede.agent.rollout.routes import Routes, observe_each
-from cede.agent.rollout.state import State
+from cede.agent.rollout.scene import Observed
+from cede.agent.rollout.state import Requests, State, is_driven, stored_state
 from cede.config.errors import CedeError, ConfigError, RouteError
 from cede.config.manifest import Manifest, ObjectKey, digest
-from cede.config.names import CANARY_KIND, ROLLOUT_KIND
 from cede.config.rollouts.model import Spec
 from cede.config.rollouts.pods import selector_text
-
-FRONT_ENDS: dict[tuple[str, str], FrontEnd] = {ROLLOUT_KIND: RolloutFrontEnd(), CANARY_KIND: CanaryFrontEnd()}
+from cede.config.traffic import Route
 
 
 @dataclass
@@ -40,10 +39,23 @@ class Survey:
     warnings: list[str]
     consulted: dict[ObjectKey, Manifest | None]  # Other objects that the spec refers to.
 
+    @property
+    def workload(self) -> Manifest | None:
+        return self.consulted[self.spec.workload.key] if self.spec.workload else None
+
+    @property
+    def scales_down(self) -> ObjectKey | None:
+        workload = self.spec.workload
+        return workload.key if workload and workload.scale_down != "never" else None
+
+    def observed(self, requests: Requests) -> Observed:
+        mesh, replicas = self.routes.mesh(self.spec.scale), workloads.replicas_of(self.workload)
+        return Observed(self.target, self.sets.revisions(), mesh, requests, self.problem, replicas)
+
 
 def survey(cluster: Cluster, lender: Lender, owner: Manifest, *, read_only: bool = False) -> Survey:
     """`read_only` is for credentials that may not create a ReplicaSet, even as a dry run."""
-    front_end, borrower = FRONT_ENDS[ObjectKey.of(owner).group_kind], Borrower.of(owner)
+    front_end, borrower = front_end_of(owner), Borrower.of(owner)
     consulted: dict[ObjectKey, Manifest | None] = {}
     problems: list[CedeError] = []
 
@@ -66,19 +78,29 @@ def survey(cluster: Cluster, lender: Lender, owner: Manifest, *, read_only: bool
             _check_selector(owner, spec, state)
             named = _named(lender, front_end, owner)
             warnings = _check(spec, named, lookup)
-            with suppress(Forbidden) if read_only else nullcontext():
-                target = sets.find(spec.pods, preferred=(state.stable, state.target))
-            if state.aborted and state.aborted_template == digest(spec.pods.template):
-                target = state.target
+            if not state.aborted or state.aborted_template != digest(spec.pods.template):
+                with suppress(Forbidden, Unavailable) if read_only else nullcontext():
+                    target = sets.find(spec.pods, preferred=(state.stable, state.target))
             if target != state.stable:
                 front_end.check_analyses(owner, spec, lookup)
     except (ConfigError, RouteError) as error:
         problems.append(error)
-    if named is None or (problems and not state.routes):
-        named = observe_each(lender, borrower, state.routes)
+    known = state.routes
+    if is_driven(owner) and stored_state(owner) is None:
+        known = _recovered(lender, front_end, owner, by_spec=named is None)
+    if named is None or (problems and not known):
+        named = observe_each(lender, borrower, known)
     problem = ". ".join(filter(None, str(problems[0]).split("\n  "))) if problems else ""
-    routes = Routes(lender, borrower, named, state.routes)
+    routes = Routes(lender, borrower, named, known)
     return Survey(front_end, spec, selector, sets, routes, target, problem, warnings, consulted)
+
+
+def _recovered(lender: Lender, front_end: FrontEnd, owner: Manifest, *, by_spec: bool) -> tuple[Route, ...]:
+    """The routes of a rollout whose state is lost. Pins on cede's own objects have no loan to show them."""
+    borrower = Borrower.of(owner)
+    named = routers.routes_for(front_end.routing(owner), strict=False) if by_spec else ()
+    routes = [each.route for each in observe_each(lender, borrower, named)] + lender.lent_to(borrower)
+    return tuple({route.key: route for route in routes}.values())
 
 
 def _named(lender: Lender, front_end: FrontEnd, owner: Manifest) -> list[Holding]:

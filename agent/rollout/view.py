@@ -8,22 +8,17 @@ import msgspec
 from cede.agent.analysis.state import MetricState
 from cede.agent.clock import Clock, timestamp
 from cede.agent.cluster.client import Cluster
-from cede.agent.health.workloads import canary as canary_health
 from cede.agent.lending.holding import Holding
 from cede.agent.lending.lender import Lender
-from cede.agent.rollout import workloads
 from cede.agent.rollout.authority import who_drives
-from cede.agent.rollout.decision import Decision, Phase, Verdict, decide
-from cede.agent.rollout.scene import Observed
-from cede.agent.rollout.state import State, stored_state
+from cede.agent.rollout.decision import Verdict, decide
+from cede.agent.rollout.state import State, is_driven
 from cede.agent.rollout.survey import Survey, survey
 from cede.config.durations import format_duration
 from cede.config.manifest import Manifest, ObjectKey, dig
-from cede.config.names import CANARY_KIND
 from cede.config.rollouts.model import FOREVER, Step
 from cede.config.settings import RolloutMode
 
-_PHASES: dict[str, Phase] = {"Healthy": "Healthy", "Suspended": "Paused", "Degraded": "Degraded"}
 _UNMARKED_PAUSE = "waiting for its driver to begin the pause"
 
 
@@ -105,14 +100,15 @@ def describe(
     key, authority = ObjectKey.of(rollout), who_drives(cluster, rollout, mode, clock)
     found = survey(cluster, lender, rollout, read_only=True)
     spec, mesh = found.spec, found.routes.mesh(found.spec.scale)
-    stored, _ = found.front_end.recall(rollout, spec)
+    stored, requests = found.front_end.recall(rollout, spec)
     if authority.drives:
-        decision = _decide(found, rollout, clock(), settle)
+        # Worked out afresh, because the stored status is only as new as the last visit of a driver.
+        decision = decide(spec, stored, found.observed(requests), now=clock(), settle=settle)
         state, verdict = decision.state, decision.verdict
-        if verdict.waiting_for_user and not _shows_pause(rollout, state.index):
+        if verdict.waiting_for_user and not found.front_end.shows_pause(rollout, state.index):
             verdict = Verdict("Progressing", _UNMARKED_PAUSE, _UNMARKED_PAUSE)
     else:
-        state, verdict = stored, _reported(rollout)
+        state, verdict = stored, found.front_end.reported(rollout)
     if "deletionTimestamp" in rollout["metadata"]:
         verdict = Verdict("Progressing", "being deleted", "waiting for its routes to be released")
     pause = spec.steps[state.index].pause if 0 <= state.index < len(spec.steps) else None
@@ -141,22 +137,14 @@ def describe(
     )
 
 
-def _shows_pause(rollout: Manifest, index: int) -> bool:
-    """A promote works from the stored status. Sent any sooner, it would only lead into the pause."""
-    if ObjectKey.of(rollout).group_kind == CANARY_KIND or dig(rollout, "spec", "paused"):
-        return True
-    at_step = dig(rollout, "status", "currentStepIndex", default=index) == index
-    return bool(at_step and dig(rollout, "status", "pauseConditions"))
-
-
-def update_is_unseen(cluster: Cluster, lender: Lender, rollout: Manifest) -> bool:
-    """Whether the spec asks for an update that no driver has begun, so that the status is about another."""
-    if stored_state(rollout) is None:
-        return False
+def upcoming(cluster: Cluster, lender: Lender, rollout: Manifest) -> str:
+    """The revision of an update that no driver has begun, so that the status is about another."""
+    if not is_driven(rollout):
+        return ""
     found = survey(cluster, lender, rollout, read_only=True)
     state, _ = found.front_end.recall(rollout, found.spec)
     changed = (found.target, found.spec.steps_id) != (state.target, state.steps_id)
-    return changed and not found.problem and state.stable not in ("", found.target)
+    return found.target if changed and not found.problem and state.stable not in ("", found.target) else ""
 
 
 def describe_step(step: Step) -> str:
@@ -179,27 +167,6 @@ def describe_step(step: Step) -> str:
         names = [str(dig(each, "templateName")) for each in step.analysis.get("templates") or ()]
         parts.append(f"analysis {', '.join(names)}")
     return "; ".join(parts)
-
-
-def _decide(found: Survey, rollout: Manifest, now: float, settle: float) -> Decision:
-    """Worked out afresh, because the stored status is only as new as the last visit of a driver."""
-    spec = found.spec
-    state, requests = found.front_end.recall(rollout, spec)
-    workload = workloads.replicas_of(found.consulted.get(spec.workload.key) if spec.workload else None)
-    mesh, revisions = found.routes.mesh(spec.scale), found.sets.revisions()
-    observed = Observed(found.target, revisions, mesh, requests, found.problem, workload)
-    return decide(spec, state, observed, now=now, settle=settle)
-
-
-def _reported(rollout: Manifest) -> Verdict:
-    if ObjectKey.of(rollout).group_kind == CANARY_KIND:
-        health = canary_health(rollout)
-        said = _PHASES.get(health.state, "Progressing")
-        return Verdict(said, health.message, finished=said in ("Healthy", "Degraded"))
-    status = rollout.get("status") or {}
-    phase: Phase = status.get("phase", "Progressing")
-    finished = phase == "Healthy" or bool(status.get("abort"))
-    return Verdict(phase, status.get("message", ""), finished=finished)
 
 
 def _step(step: Step, index: int, state: State) -> StepView:

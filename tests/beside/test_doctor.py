@@ -60,7 +60,9 @@ class Clinic:
 
     def add_application(self, **spec):
         metadata = {"name": self.app.namespace, "namespace": self.app.namespace}
-        self.app.cluster.create(self.app.application(**spec) | {"metadata": metadata}, "test")
+        self.app.cluster.create(
+            self.app.application(project="default", **spec) | {"metadata": metadata}, "test"
+        )
 
     def doctor(self, *flags, expect):
         outcome = self.app.cede("doctor", "-n", self.app.namespace, *flags)

@@ -143,7 +143,8 @@ def test_at_a_closed_gate_git_edits_land_and_users_and_the_rollback_hook_are_obe
     [http] = app.get("VirtualService", "web")["spec"]["http"]
     assert (http["timeout"], [each["weight"] for each in http["route"]]) == ("3s", [75, 25])
     assert app.rollout("status", "-o", "json").json["weight"] == 25
-    assert app.cede("doctor", "-n", app.namespace).exit_code == 0
+    found = app.cede("doctor", "-n", app.namespace, "-o", "json").json["findings"]
+    assert [each["problem"] for each in found] == ["undriven-loan"]  # No process is asking the gate now.
 
     assert "a user asked for it" in app.rollout("abort").output
     hooks.answers["rollback"] = [404, 200]

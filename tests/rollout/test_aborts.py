@@ -1,11 +1,16 @@
 """An abort holds until a person or a commit lifts it, whatever is deleted."""
 
+from contextlib import suppress
+
 import pytest
 
-from cede.agent.rollout.state import STATE_ANNOTATION
-from cede.config.manifest import ObjectKey
+from cede.agent.rollout import control
+from cede.agent.rollout.state import REQUEST_ANNOTATION, STATE_ANNOTATION
+from cede.agent.rollout.view import upcoming
+from cede.config.manifest import ObjectKey, annotations
 from cede.config.names import CANARY_KIND
 from tests.flagger.samples import canary
+from tests.rollout.test_exits import Killed, dying_after_one_write
 from tests.support.rollouts import Harness, deployment, host_level, pause, rollout, service, weight
 
 BLUE_GREEN = {"activeService": "web-stable", "autoPromotionEnabled": False}
@@ -62,8 +67,10 @@ def test_an_abort_holds_whatever_is_deleted_and_a_revert_brings_the_stable_revis
 def test_an_abort_of_a_flagger_canary_holds_whatever_is_deleted(app, harness):
     app.deploy(deployment(replicas=1), canary(stepWeight=20, interval="60m"), flags=["--wait"])
     app.deploy(deployment(replicas=1, image="app:2"))
-    app.rollout("abort")
     harness.key = ObjectKey(*CANARY_KIND, app.namespace, "web")
+    harness.until(lambda outcome: outcome.weight == 20)
+    harness.abort()
+    harness.finish()
     assert_holds_through_losses(harness)
 
 
@@ -95,3 +102,19 @@ def test_the_plugins_abort_between_a_new_template_and_the_next_visit_stops_that_
     harness.abort()  # This one is about app:3, which the status shows.
     harness.release("app:4")
     harness.until_paused()
+
+
+@pytest.mark.parametrize(("verb", "said"), [("abort", "aborted because a user"), ("promote", "step 3 of 3")])
+def test_a_request_about_an_update_that_has_not_begun_waits_for_whoever_drives(harness, verb, said):
+    harness.apply(*host_level(pause(), weight(20), pause(), replicas=1))
+    harness.finish()
+    harness.release("app:2")
+    control.ask(harness.admin, harness.key, verb, lambda live: upcoming(harness.client, harness.lender, live))
+    assert harness.sizes() == {"app:1": 1}
+    for _ in range(3):  # Between the two writes that store its effect, among others.
+        harness.restart(dying_after_one_write(harness.client))
+        with suppress(Killed):
+            harness.reconcile()
+    harness.restart()
+    assert said in harness.until(lambda outcome: outcome.waiting_for_user or outcome.at_rest).message
+    assert REQUEST_ANNOTATION not in annotations(harness.get())

@@ -156,7 +156,7 @@ def test_a_restart_replaces_even_a_lone_pod_without_a_gap_and_heeds_budgets(harn
     harness.apply(rollout(replicas=1), manifest("policy/v1", "PodDisruptionBudget", "web", budget))
     harness.finish()
     [old] = harness.list("Pod")
-    control.restart(harness.admin, harness.key, time.time())
+    control.ask(harness.admin, harness.key, "restart")
     due = harness.get()["spec"]["restartAt"]
     wait_for(lambda: timestamp(time.time()) >= due, "the API server's clock to reach restartAt")
 
