@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from cede.agent.apps import loading as _loading
-from cede.agent.apps.fleet import Fleet as _Fleet
+from cede.agent.apps.registry import Registry as _Registry
 from cede.agent.apps.workspace import Workspace as _Workspace
-from cede.agent.planning.diffs import diff_app as _diff_app
+from cede.agent.planning.planner import diff_app as _diff_app
 from cede.config.errors import CedeError
 from cede.config.settings import Settings as _Settings
 from cede.diffing.results import DiffReport as _DiffReport
@@ -68,7 +68,8 @@ def diff(
     loaded = apps._loaded
     settings = _Settings(Path(kubeconfig) if kubeconfig else None, context, state_namespace)
     with _Workspace(settings, loaded.argocd) as workspace:
-        fleet = _Fleet(workspace, loaded.apps, projects=loaded.projects)
-        report = _DiffReport(apps=tuple(_diff_app(fleet, app) for app in fleet.select(list(only))))
+        registry = _Registry(workspace)
+        registry.give(loaded.apps, loaded.projects)
+        report = _DiffReport(apps=tuple(_diff_app(registry, app) for app in registry.select(list(only))))
     plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(report))
     return plain

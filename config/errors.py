@@ -37,3 +37,14 @@ class RouteError(CedeError):
 
 class ClusterError(CedeError):
     """The cluster could not be reached, or refused a request."""
+
+
+def explain(error: BaseException) -> str:
+    """An unforeseen error's own text is left out, because it may quote a Secret."""
+    if isinstance(error, CedeError | OSError):
+        return str(error)
+    import traceback
+
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    places = " < ".join(f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in reversed(frames))
+    return f"cede failed unexpectedly ({type(error).__name__} at {places})"

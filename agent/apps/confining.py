@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from cede import routers
 from cede.agent.apps.desired import NAMESPACE_KIND, Desired
@@ -15,18 +14,18 @@ from cede.config.manifest import Manifest, ObjectKey
 from cede.config.names import ROLLOUT_KIND
 from cede.config.rollouts.routing import routing_of
 
-if TYPE_CHECKING:
-    from cede.agent.apps.workspace import Prepared
 
+def confine(app: Application, cluster: Cluster, desired: Desired) -> tuple[ClusterName, str]:
+    """Returns the cluster's name, and the user to write as.
 
-def confine(app: Application, cluster: Cluster, desired: Desired) -> None:
-    """Raises for the whole app, so that nothing of a commit that oversteps is applied or pruned."""
-    confinement, name = app.confinement, cluster_name(app, cluster)
+    Raises for the whole app, so that nothing of a commit that oversteps is applied or pruned.
+    """
+    confinement, name = app.confinement, _cluster_name(app, cluster)
     desired.warnings += confinement.notes(app.project)
     if not confinement.projects:
-        return
+        return name, ""
     confinement.check_destination(name, app.destination.namespace, app.origin)
-    user_of(app, cluster)
+    user = confinement.user(name, app.destination.namespace, app.namespace or cluster.context.namespace)
     for child in desired.children:  # They are never stored, so only their kind is judged.
         confinement.check_kind(ObjectKey.of(child.manifest), child.origin, namespaced=True)
     for wanted in [*desired.objects.values(), *desired.hooks]:
@@ -41,12 +40,13 @@ def confine(app: Application, cluster: Cluster, desired: Desired) -> None:
                 desired.warnings.append(str(error))
         for route in routes_named_by(wanted.manifest, desired, cluster.get):
             confinement.check_object(name, route, f"{wanted.origin}: {key} would write {route}")
+    return name, user
 
 
-def why_not_permitted(prepared: "Prepared", key: ObjectKey) -> str:
+def why_not_permitted(app: Application, cluster: ClusterName, key: ObjectKey) -> str:
     """For pruning: the record may be older than the project, or be that of an earlier app of this name."""
     try:
-        prepared.app.confinement.check_object(cluster_name(prepared.app, prepared.target.cluster), key, "")
+        app.confinement.check_object(cluster, key, "")
     except NotPermitted as error:
         return error.what
     return ""
@@ -69,19 +69,8 @@ def routes_named_by(
     return found
 
 
-def cluster_name(app: Application, cluster: Cluster) -> ClusterName:
+def _cluster_name(app: Application, cluster: Cluster) -> ClusterName:
     destination, context = app.destination, cluster.context
     if destination.in_cluster:
         return ClusterName(IN_CLUSTER_NAME, IN_CLUSTER_SERVER)
     return ClusterName(destination.name or context.name, destination.server.rstrip("/") or context.server)
-
-
-def user_of(app: Application, cluster: Cluster) -> str:
-    home = app.namespace or cluster.context.namespace
-    return app.confinement.user(cluster_name(app, cluster), app.destination.namespace, home)
-
-
-def as_the_app(prepared: "Prepared", cluster: Cluster) -> Cluster:
-    """The client for the app's own objects. Its record and Lease are always written as cede."""
-    user = user_of(prepared.app, cluster)
-    return cluster.impersonating(user) if user else cluster

@@ -1,60 +1,72 @@
 """A destination cluster, with what cede keeps there."""
 
+import threading
 import time
-from concurrent.futures import Executor
-from contextlib import suppress
 
-from cede.agent.apps.live import DirectReads, LiveObjects
 from cede.agent.clock import Clock
 from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Conflict, Forbidden
+from cede.agent.cluster.pool import Pool
+from cede.agent.cluster.reader import DirectReader, Reader
+from cede.agent.lending.lender import Lender
+from cede.agent.rollout.authority import who_drives
 from cede.agent.state.lease import Lease
+from cede.agent.state.marks import Marks
+from cede.agent.state.shared_lease import SharedLease
 from cede.agent.state.store import RecordStore, state_name
-from cede.config.manifest import ObjectKey
+from cede.config.manifest import Manifest, ObjectKey
 from cede.config.settings import Settings
 
 
 class Target:
+    """As a command sees it: each read is a request."""
+
     def __init__(
-        self, cluster: Cluster, settings: Settings, pool: Executor, clock: Clock = time.time
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        clock: Clock = time.time,
+        reader: type[DirectReader] = DirectReader,
     ) -> None:
-        self.cluster = cluster
-        self.settings = settings
-        self.pool = pool  # For single requests only, so that its tasks never wait for each other.
-        self.clock = clock
+        self.cluster, self.settings, self.clock = cluster, settings, clock
+        self.pool = Pool(settings.concurrency)
+        self.reader: Reader = reader(cluster, self.pool)
         self.records = RecordStore(cluster, settings.state_namespace)
-        self.reads = DirectReads(cluster, pool)
-        self.live: LiveObjects = self.reads  # What plans read. The agent puts its watches here.
         # Objects that a dry run found in sync though the record is behind: noting that would be a write.
         self.verified: dict[ObjectKey, tuple[str, str]] = {}
         self.may_do_anything: bool | None = None  # Not asked yet.
         self.granted: dict[tuple[str, ...], float] = {}  # When RBAC last allowed whom what.
         self.confined: dict[str, bool] = {}  # By app, as defined now: its record may be older.
-        self._has_state_namespace = False
+        self._leases: dict[str, SharedLease] = {}
+        self._lock = threading.Lock()
 
-    def permits_local(self, rollout: ObjectKey) -> bool:
-        """Whether its analyses and webhooks may call cede's own pod or node. A record has to say so."""
+    @property
+    def marks(self) -> Marks:
+        return Marks(self.cluster, self.records)
+
+    def lease(self, app: str) -> SharedLease:
+        with self._lock:
+            if app not in self._leases:
+                namespace, name = self.settings.state_namespace, state_name(app)
+                self._leases[app] = SharedLease(lambda: Lease(self.cluster, namespace, name, self.clock))
+            return self._leases[app]
+
+    def lender(self, cluster: Cluster | None = None) -> Lender:
+        return Lender(cluster or self.cluster, self.records, self.clock)
+
+    def drives(self, rollout: Manifest) -> bool:
+        return who_drives(self.cluster, rollout, self.settings.rollouts, self.clock).drives
+
+    def permits_local(self, app: str, rollout: ObjectKey) -> bool:
+        """Whether its analyses and webhooks may call cede's own pod or node. Its app has to be known."""
         if self.settings.allow_local_analysis:
             return True
         apps = [each for each in self.records.summaries() if rollout in each.rollouts]
-        return bool(apps) and not any(each.confined or self.confined.get(each.app) for each in apps)
+        if not apps:
+            return self.confined.get(app) is False
+        return not any(each.confined or self.confined.get(each.app) for each in apps)
 
-    def lease(self, app: str) -> Lease:
-        """Not acquired yet. The state namespace is made if need be."""
-        self.ensure_state_namespace()
-        return Lease(self.cluster, self.settings.state_namespace, state_name(app), self.clock)
-
-    def ensure_state_namespace(self) -> None:
-        if not self._has_state_namespace:
-            with suppress(Conflict, Forbidden):  # A confined cede may not look; its next write will tell.
-                if self.lacks_state_namespace():
-                    metadata = {"name": self.settings.state_namespace}
-                    self.cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
-            self._has_state_namespace = True
-
-    def lacks_state_namespace(self) -> bool:
-        with suppress(Forbidden):
-            key = ObjectKey("", "Namespace", "", self.settings.state_namespace)
-            self._has_state_namespace = self._has_state_namespace or self.cluster.get(key) is not None
-            return not self._has_state_namespace
-        return False
+    def close(self) -> None:
+        for lease in list(self._leases.values()):
+            lease.release()
+        self.pool.close()
+        self.cluster.close()

@@ -2,38 +2,29 @@
 
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Self
 
 from cede.agent.apps.confining import confine
-from cede.agent.apps.desired import Desired, Scope, Sorted, desired_state
+from cede.agent.apps.desired import Scope, Sorted, desired_state
 from cede.agent.apps.jq_worker import JqWorker
+from cede.agent.apps.rendered import RenderedApp
 from cede.agent.apps.target import Target
 from cede.agent.clock import Clock
 from cede.agent.cluster.client import Cluster, connect
 from cede.agent.cluster.transport import Request
-from cede.agent.rollout.authority import argo_watching, who_drives
+from cede.agent.rollout.authority import argo_watching
 from cede.agent.sources.parsed import RememberedFolder
-from cede.agent.sources.renderer import Capabilities, Renderer, Rendering
+from cede.agent.sources.renderer import Capabilities, Renderer
 from cede.config.apps.application import Application
 from cede.config.apps.argo_settings import ArgoSettings
 from cede.config.errors import CedeError, ConfigError
 from cede.config.names import CANARY_KIND
 from cede.config.settings import Settings
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """An app at one commit, ready to be compared with its cluster."""
-
-    app: Application
-    target: Target
-    rendering: Rendering
-    desired: Desired
 
 
 @dataclass(frozen=True)
@@ -46,13 +37,19 @@ class LastRender:
 
 class Workspace:
     def __init__(
-        self, settings: Settings, argocd: ArgoSettings | None = None, clock: Clock = time.time
+        self,
+        settings: Settings,
+        argocd: ArgoSettings | None = None,
+        clock: Clock = time.time,
+        *,
+        new_target: Callable[[Cluster, Settings, Clock], Target] = Target,
+        offline: bool = False,
     ) -> None:
         self.settings, self.argocd, self.clock = settings, argocd or ArgoSettings(), clock
         self.renderer = Renderer(settings.cache_dir, kustomize_options=self.argocd.kustomize_build_options)
         self.jq = JqWorker(self.argocd.jq_timeout)
-        self._pool = ThreadPoolExecutor(settings.concurrency, thread_name_prefix="request")
-        self._targets: dict[str | None, Target] = {}
+        self.targets: dict[str | None, Target] = {}  # By kubeconfig context.
+        self._new_target, self._offline = new_target, offline
         self._lock = threading.Lock()
         self._context_for = cache(self._find_context)
 
@@ -70,28 +67,29 @@ class Workspace:
         if context is None and app is not None and not app.destination.in_cluster:
             context = self._context_for(app.destination.name, app.destination.server, str(app.origin))
         with self._lock:
-            if context not in self._targets:
-                cluster = connect(self.settings.kubeconfig, context)
-                self._targets[context] = Target(cluster, self.settings, self._pool, self.clock)
+            if context not in self.targets:
+                self.targets = self.targets | {context: self._connect(context)}
             if app is not None:
-                self._targets[context].confined[app.name] = app.confinement.restricts
-            return self._targets[context]
+                self.targets[context].confined[app.name] = app.confinement.restricts
+            return self.targets[context]
 
-    def prepare(
+    def render(
         self,
         app: Application,
         *,
         local: Path | None = None,
+        revision: str | None = None,
         fetched_after: float | None = None,
         last: LastRender | None = None,
-    ) -> Prepared:
+    ) -> RenderedApp:
         self.check_rules(app)
-        if not self._targets:
-            self._pool.submit(self._warm_up, app)
+        if not self.targets:
+            threading.Thread(target=self._warm_up, args=[app], name="connect").start()
         rendering = self.renderer.render(
             app,
-            capabilities=lambda: _capabilities(self.target(app).cluster),
+            capabilities=None if self._offline else lambda: _capabilities(self.target(app).cluster),
             local=local,
+            revision=revision,
             fetched_after=fetched_after,
             remembered=last.folders if last else None,
         )
@@ -111,15 +109,11 @@ class Workspace:
         if desired.of_kind(CANARY_KIND):
             from cede.agent.flagger.expanding import expand_canaries
 
-            mode = self.settings.rollouts
             expand_canaries(
-                desired,
-                cluster.get,
-                lambda x: who_drives(cluster, x, mode, self.clock).drives,
-                lambda namespace: argo_watching(cluster, namespace, self.clock()),
+                desired, cluster.get, target.drives, lambda x: argo_watching(cluster, x, self.clock())
             )
-        confine(app, cluster, desired)
-        return Prepared(app, target, rendering, desired)
+        name, user = confine(app, cluster, desired)
+        return RenderedApp(app, replace(rendering, documents=()), desired, cluster.context.server, name, user)
 
     def check_rules(self, app: Application) -> None:
         """An expression that does not compile is an error even if its rule matches no object."""
@@ -131,11 +125,10 @@ class Workspace:
                     raise ConfigError(error.what, where=rule.label, hint=error.hint) from None
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
         self.jq.close()
         self.renderer.close()
-        for target in self._targets.values():
-            target.cluster.close()
+        for target in self.targets.values():
+            target.close()
 
     def __enter__(self) -> Self:
         return self
@@ -143,12 +136,21 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _connect(self, context: str | None) -> Target:
+        if not self._offline:
+            return self._new_target(connect(self.settings.kubeconfig, context), self.settings, self.clock)
+        from cede.agent.cluster.offline import OfflineCluster, OfflineReader
+
+        return Target(OfflineCluster(context or ""), self.settings, self.clock, OfflineReader)
+
     def _warm_up(self, app: Application) -> None:
         """Connects while Git is being waited for. Whatever goes wrong comes up again in its turn."""
         with suppress(CedeError):
             self.target(app)
 
     def _find_context(self, name: str, server: str, where: str) -> str:
+        if self._offline:
+            return name or server
         from cede.agent.cluster.connection import contexts
 
         known = contexts(self.settings.kubeconfig)

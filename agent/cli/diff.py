@@ -36,19 +36,11 @@ def command(
       cede diff --repo https://git.example.com/shop.git --path deploy -n shop
       cede diff -f apps/ --local . --against main -o markdown
     """
-    from cede.agent.cli.selecting import open_fleet
-    from cede.agent.planning.diffs import diff_app
+    from cede.agent.cli.selecting import open_registry
+    from cede.agent.planning.planner import diff_app
 
-    with open_fleet(selection, settings, local=local) as fleet:
-        if against is None:
-            apps = [diff_app(fleet, app, prune=prune) for app in fleet.select(selection.names)]
-        else:
-            from cede.agent.planning.offline import compare_revisions, diff_revisions
-
-            pairs = compare_revisions(
-                fleet.workspace, list(fleet.apps.values()), selection.names, against, local
-            )
-            apps = [diff_revisions(fleet.workspace, *pair) for pair in pairs]
+    with open_registry(selection, settings, local=local, against=against) as registry:
+        apps = [diff_app(registry, app, prune=prune) for app in registry.select(selection.names)]
     report = DiffReport(apps=tuple(apps))
     if output != "text" or not all(app.error for app in apps):
         _print(report, output, show_ignored)

@@ -7,7 +7,7 @@ import click
 
 from cede.agent.cli.options import Selection, output_option, settings_options, source_options
 from cede.agent.cli.output import print_json, say
-from cede.agent.cli.selecting import open_fleet
+from cede.agent.cli.selecting import open_registry
 from cede.agent.planning.explain import explain
 from cede.config.settings import Settings
 from cede.diffing.explaining import Explanation
@@ -33,10 +33,10 @@ def command(reference: str, field: str | None, selection: Selection, settings: S
       cede explain vs/shop 'spec.http[name=primary].timeout' -f apps/
     """
     namespace = (selection.namespace or "") if selection.files else ""
-    with open_fleet(
+    with open_registry(
         dataclasses.replace(selection, namespace=None) if namespace else selection, settings
-    ) as fleet:
-        report = explain(fleet, reference, namespace, field)
+    ) as registry:
+        report = explain(registry, reference, namespace, field)
     if output == "json":
         return print_json(report)
     diff = report.object

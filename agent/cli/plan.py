@@ -33,23 +33,13 @@ def command(
       cede plan -f apps/
       cede plan -f apps/ --local . --against main -o markdown
     """
-    from cede.agent.cli.selecting import open_fleet
+    from cede.agent.cli.selecting import open_registry
     from cede.agent.foresight import reports
-    from cede.agent.foresight.apps import foresee, foresee_revisions
+    from cede.agent.foresight.apps import foresee
     from cede.agent.foresight.results import PlanReport
-    from cede.agent.planning.offline import compare_revisions
 
-    with open_fleet(selection, settings, local=local) as fleet:
-        if against is None:
-            apps = [foresee(fleet, app, prune=prune or app.prunes) for app in fleet.select(selection.names)]
-        else:
-            pairs = compare_revisions(
-                fleet.workspace, list(fleet.apps.values()), selection.names, against, local
-            )
-            apps = [
-                foresee_revisions(fleet.workspace, app, found, prune=prune or app.prunes)
-                for app, found in pairs
-            ]
+    with open_registry(selection, settings, local=local, against=against) as registry:
+        apps = [foresee(registry, app, prune=prune or app.prunes) for app in registry.select(selection.names)]
     report = PlanReport(apps=tuple(apps))
     if output == "json":
         print_json(report)

@@ -5,7 +5,6 @@ import click
 from cede.agent.cli.options import Selection, app_options, settings_options
 from cede.agent.cli.output import say
 from cede.agent.cli.selecting import recorded_apps
-from cede.agent.service.suspension import resume
 from cede.config.settings import Settings
 
 
@@ -23,4 +22,4 @@ def command(selection: Selection, settings: Settings) -> None:
         raise click.UsageError("Name the apps to resume.")
     with recorded_apps(selection, settings) as recorded:
         for target, record in recorded:
-            say(f"{record.app}: {'resumed' if resume(target, record.app) else 'was not suspended'}")
+            say(f"{record.app}: {'resumed' if target.marks.resume(record.app) else 'was not suspended'}")

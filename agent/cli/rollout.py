@@ -9,15 +9,15 @@ from typing import Any
 import click
 import msgspec
 
+from cede.agent.apps.target import Target
 from cede.agent.cli.options import Command, Duration, output_option, settings_options
 from cede.agent.cluster.client import Cluster, connect
 from cede.agent.cluster.errors import Forbidden
-from cede.agent.lending.lender import Lender
+from cede.agent.planning.status import view_of
 from cede.agent.rollout import control
 from cede.agent.rollout.authority import front_ends, who_drives
-from cede.agent.rollout.view import RolloutView, describe, upcoming
+from cede.agent.rollout.view import upcoming
 from cede.agent.rollout.view_text import as_text
-from cede.agent.state.store import RecordStore
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.settings import Settings
 from cede.diffing.terminal import printable
@@ -28,26 +28,18 @@ _WATCH_INTERVAL = 1.0
 
 @dataclass(frozen=True)
 class _Subject:
-    cluster: Cluster
-    settings: Settings
+    target: Target
     key: ObjectKey
 
+    def live(self) -> Manifest:
+        return control.require(self.target.cluster, self.key)
+
     def request(self, verb: str) -> str:
-        return control.ask(self.cluster, self.key, verb, self._upcoming)
-
-    @property
-    def lender(self) -> Lender:
-        return Lender(self.cluster, RecordStore(self.cluster, self.settings.state_namespace))
-
-    def view(self) -> RolloutView:
-        rollout = control.require(self.cluster, self.key)
-        return describe(
-            self.cluster, self.lender, rollout, mode=self.settings.rollouts, settle=self.settings.settle
-        )
+        return control.ask(self.target.cluster, self.key, verb, self._upcoming)
 
     def _upcoming(self, rollout: Manifest) -> str:
-        drives = who_drives(self.cluster, rollout, self.settings.rollouts).drives
-        return upcoming(self.cluster, self.lender, rollout) if drives else ""
+        target = self.target
+        return upcoming(target.cluster, target.lender(), rollout) if target.drives(rollout) else ""
 
 
 def _find(cluster: Cluster, namespace: str, name: str) -> ObjectKey:
@@ -67,9 +59,10 @@ def _on_rollout(action: Command) -> Command:
     @settings_options
     @functools.wraps(action)
     def connected(name: str, namespace: str | None, settings: Settings, **options: Any) -> None:
-        with closing(connect(settings.kubeconfig, settings.context)) as cluster:
+        with closing(Target(connect(settings.kubeconfig, settings.context), settings)) as target:
+            cluster = target.cluster
             key = _find(cluster, namespace or cluster.context.namespace or "default", name)
-            action(subject=_Subject(cluster, settings, key), **options)
+            action(subject=_Subject(target, key), **options)
 
     return connected
 
@@ -106,7 +99,7 @@ def status(subject: _Subject, watch: bool, output: str) -> None:
     """
     shown = None
     while True:
-        view = subject.view()
+        view = view_of(subject.target, subject.live())
         if view != shown:
             gap = "" if shown is None else "\n"
             click.echo(msgspec.json.encode(view).decode() if output == "json" else gap + as_text(view))
@@ -184,21 +177,24 @@ def restart(subject: _Subject, timeout: float) -> None:
 
 
 def _has_restarted(subject: _Subject) -> bool:
-    rollout = control.require(subject.cluster, subject.key)
+    rollout = subject.live()
     return bool(dig(rollout, "status", "restartedAt") == dig(rollout, "spec", "restartAt"))
 
 
 def _ask(subject: _Subject, verb: str, timeout: float) -> None:
-    cluster, settings, key = subject.cluster, subject.settings, subject.key
+    target, key = subject.target, subject.key
     click.echo(subject.request(verb))
-    authority = who_drives(cluster, control.require(cluster, key), settings.rollouts)
+    authority = who_drives(target.cluster, subject.live(), target.settings.rollouts)
     if not authority.drives:
         click.echo(f"Another controller will act on it: {printable(authority.reason)}.", err=True)
         return
-    from cede.agent.sync.waiting import drive_if_unattended
+    from cede.agent.service.foreground import drive_if_unattended
 
     outcome = drive_if_unattended(
-        cluster, settings, key, timeout=timeout, progress=lambda line: click.echo(printable(line), err=True)
+        target,
+        key,
+        timeout=timeout,
+        progress=lambda line: click.echo(printable(line), err=True),
     )
     if outcome is None:
         click.echo(f"To follow it: cede rollout status {key.name} -n {key.namespace} --watch", err=True)

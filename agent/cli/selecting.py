@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from cede.agent.apps.fleet import Fleet
 from cede.agent.apps.loading import AppSet, app_for_repo, load_apps
+from cede.agent.apps.registry import Registry
 from cede.agent.apps.target import Target
 from cede.agent.apps.workspace import Workspace
 from cede.agent.cli.options import Selection
@@ -40,12 +40,23 @@ def app_set(selection: Selection) -> AppSet:
 
 
 @contextmanager
-def open_fleet(selection: Selection, settings: Settings, *, local: Path | None = None) -> Iterator[Fleet]:
+def open_registry(
+    selection: Selection, settings: Settings, *, local: Path | None = None, against: str | None = None
+) -> Iterator[Registry]:
+    """With `against`, the cluster is an offline one, to which that revision has been synced."""
     apps = app_set(selection)
     for warning in apps.warnings:
         tell(f"warning: {warning}")
-    with Workspace(settings, apps.argocd) as workspace:
-        yield Fleet(workspace, apps.apps, local=local, projects=apps.projects)
+    with Workspace(settings, apps.argocd, offline=against is not None) as workspace:
+        registry = Registry(workspace, local=local)
+        registry.give(apps.apps, apps.projects)
+        if against is not None:
+            from cede.agent.planning.offline import assume_synced
+
+            earlier = Registry(workspace, against=against)
+            earlier.give(apps.apps, apps.projects)
+            assume_synced(earlier, registry)
+        yield registry
 
 
 @contextmanager

@@ -4,17 +4,27 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import click
+from msgspec.structs import replace
 
-from cede.agent.apps.fleet import Fleet
+from cede.agent.apps.holds import Windows
+from cede.agent.apps.registry import Registry
+from cede.agent.apps.target import Target
 from cede.agent.cli.main import EXIT_ERROR
 from cede.agent.cli.options import Selection, app_options, output_option, settings_options
 from cede.agent.cli.output import print_json, print_table, say, tell
-from cede.agent.cli.selecting import open_fleet, recorded_apps
+from cede.agent.cli.selecting import open_registry, recorded_apps
 from cede.agent.health.verdicts import State
 from cede.agent.planning.planner import make_plan
-from cede.agent.planning.status import AppStatus, StatusReport, status_from_plan, status_from_record
+from cede.agent.planning.status import (
+    AppStatus,
+    StatusReport,
+    status_from_plan,
+    status_from_record,
+    with_holds,
+    with_rollouts,
+)
 from cede.agent.planning.steps import Choices
-from cede.agent.service.holds import Windows, with_holds
+from cede.agent.state.record import Record
 from cede.config.apps.application import Application
 from cede.config.errors import CedeError
 from cede.config.names import DRIVEN_KINDS
@@ -39,13 +49,11 @@ def command(selection: Selection, settings: Settings, output: str) -> None:
       cede status -f apps/
     """
     if selection.files or selection.repo:
-        with open_fleet(selection, settings) as fleet:
-            chosen = fleet.select(selection.names)
-            windows = Windows(fleet.projects)
-            apps = [_status(fleet, app, windows) for app in chosen]
+        with open_registry(selection, settings) as registry:
+            apps = [_status(registry, app) for app in registry.select(selection.names)]
     else:
         with recorded_apps(selection, settings) as recorded:
-            apps = [with_holds(status_from_record(target, record), target) for target, record in recorded]
+            apps = [_recorded(target, record, None, Windows()) for target, record in recorded]
     if output == "json":
         print_json(StatusReport(apps=tuple(apps)))
     elif apps:
@@ -58,16 +66,25 @@ def command(selection: Selection, settings: Settings, output: str) -> None:
     raise SystemExit(EXIT_ERROR if any(app.error for app in apps) else 0)
 
 
-def _status(fleet: Fleet, app: Application, windows: Windows) -> AppStatus:
+def _status(registry: Registry, app: Application) -> AppStatus:
     try:
-        plan = make_plan(fleet, app.name, Choices(prune=app.prunes))
-        return with_holds(status_from_plan(plan), plan.prepared.target, app, windows)
+        plan, target = (
+            make_plan(registry, app.name, Choices(prune=app.prunes)),
+            registry.workspace.target(app),
+        )
+        status = status_from_plan(plan, plan.report())
+        return with_holds(with_rollouts(status, target), target, app, registry.windows)
     except CedeError as error:
         with suppress(CedeError):  # When Git is down, what is running matters all the more.
-            target = fleet.workspace.target(app)
-            status = status_from_record(target, target.records.load(app.name), str(error))
-            return with_holds(status, target, app, windows)
+            target = registry.workspace.target(app)
+            return replace(
+                _recorded(target, target.records.load(app.name), app, registry.windows), error=str(error)
+            )
         return AppStatus(name=app.name, error=str(error))
+
+
+def _recorded(target: Target, record: Record, app: Application | None, windows: Windows) -> AppStatus:
+    return with_holds(with_rollouts(status_from_record(target, record), target), target, app, windows)
 
 
 def _print(apps: list[AppStatus]) -> None:
@@ -91,6 +108,9 @@ def _print(apps: list[AppStatus]) -> None:
 
 def _details(app: AppStatus) -> Iterator[str]:
     yield from (f"agents do not sync it: {hold}" for hold in app.holds)
+    if sync := app.operation:
+        awaited = f", waiting for {', '.join(sync.waiting_for[:3])}" if sync.waiting_for else ""
+        yield f"the sync of {short_revision(sync.revision)} is in {sync.phase}, wave {sync.wave}{awaited}"
     for view in app.rollouts:
         message = f": {view.message}" if view.message else ""
         driver = "run by cede" if view.driven_by_cede else "followed"

@@ -5,7 +5,7 @@ import click
 from cede.agent.cli.options import Selection, app_options, settings_options
 from cede.agent.cli.output import say
 from cede.agent.cli.selecting import recorded_apps
-from cede.agent.service.suspension import suspend
+from cede.agent.clock import timestamp
 from cede.config.settings import Settings
 
 
@@ -26,4 +26,4 @@ def command(selection: Selection, settings: Settings, reason: str) -> None:
         raise click.UsageError("Name the apps to suspend.")
     with recorded_apps(selection, settings) as recorded:
         for target, record in recorded:
-            say(f"{record.app}: {suspend(target, record.app, reason)}")
+            say(f"{record.app}: {target.marks.suspend(record.app, timestamp(target.clock()), reason)}")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,9 @@ from cede.agent.sync.outcomes import SyncReport, SyncResult
 from cede.config.errors import CedeError
 from cede.config.settings import Settings
 from cede.diffing.reports.wording import short_revision
+
+if TYPE_CHECKING:
+    from cede.agent.apps.registry import Registry
 
 _EXIT_CODES = {"Succeeded": 0, "Failed": 1, "Error": EXIT_ERROR}
 _LISTED_PER_REASON = 5
@@ -53,29 +56,34 @@ def command(
       cede sync --repo https://git.example.com/shop.git --path deploy -n shop --wait
       cede sync shop -f apps/ --prune
     """
-    from cede.agent.cli.selecting import open_fleet
+    from cede.agent.cli.selecting import open_registry
     from cede.agent.planning.steps import Choices
-    from cede.agent.service.holds import Windows, check_manual_sync
-    from cede.agent.sync.syncing import sync_app
+    from cede.agent.service.foreground import sync
 
     results = []
-    with open_fleet(selection, settings) as fleet:
-        apps = fleet.select(selection.names)
-        windows = Windows(fleet.projects)
+    with open_registry(selection, settings) as registry:
+        apps = registry.select(selection.names)
         for app in apps:
             prefix = f"{app.name}: " if len(apps) > 1 else ""
             try:
-                for warning in check_manual_sync(fleet.prepared(app.name), windows):
-                    tell(f"warning: {prefix}{warning}")
-                result = sync_app(
-                    fleet, app.name, Choices(**chosen), wait=wait, timeout=timeout, progress=_teller(prefix)
+                _check_holds(registry, app.name, prefix)
+                result = sync(
+                    registry,
+                    app.name,
+                    Choices(**chosen),
+                    wait=wait,
+                    timeout=timeout,
+                    progress=_teller(prefix),
                 )
             except KeyboardInterrupt:
-                tell(f"{prefix}interrupted. What was applied stays, and the next sync goes on from there.")
+                tell(
+                    f"{prefix}interrupted. What was applied stays, and an agent or the next sync carries on."
+                )
                 raise
             except CedeError as error:
                 result = SyncResult(name=app.name, outcome="Error", error=str(error))
-                tell(f"error: {prefix}{error}")
+            if result.error:
+                tell(f"error: {prefix}{result.error}")
             for warning in result.warnings:
                 tell(f"warning: {prefix}{warning}")
             if output == "text" and not result.error:
@@ -84,6 +92,18 @@ def command(
     if output == "json":
         print_json(SyncReport(apps=tuple(results)))
     raise SystemExit(max(_EXIT_CODES[result.outcome] for result in results))
+
+
+def _check_holds(registry: "Registry", name: str, prefix: str) -> None:
+    """A window may forbid it. A suspension binds only agents."""
+    app = registry.rendered(name).app
+    target = registry.workspace.target(app)
+    if holds := registry.windows.holds(app, target.clock(), manual=True):
+        hint = "Wait, or give the window `manualSync: true`. Nothing was changed."
+        raise CedeError(holds[0], where=f"project {app.project}", hint=hint)
+    if suspension := target.marks.suspension(name):
+        advice = f"This sync goes ahead; `cede resume {name}` lets agents sync it"
+        tell(f"warning: {prefix}the app is {suspension}. {advice}")
 
 
 def _teller(prefix: str) -> Callable[[str], None]:
@@ -104,3 +124,5 @@ def _print(result: SyncResult) -> None:
         say(f"  and {more} more for the same reasons")
     for rollout in result.rollouts:
         say(f"  {rollout}")
+    if result.waiting_for:
+        say(f"  The rest of this sync waits for {result.waiting_for}")

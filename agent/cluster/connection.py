@@ -6,7 +6,6 @@ import tempfile
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from kubernetes.client import ApiClient, Configuration
 from kubernetes.client.exceptions import ApiException
 from kubernetes.config import ConfigException, kube_config, load_incluster_config
 
-from cede.agent.cluster.credentials import Credential, Renewing, from_file, from_plugin
+from cede.agent.cluster.credentials import Context, Credential, Renewing, from_file, from_plugin
 from cede.agent.cluster.errors import Unreachable
 from cede.config.errors import ClusterError, UnsupportedError
 
@@ -26,14 +25,6 @@ _CONNECT_TIMEOUT = 5.0
 _POOL_SIZE = 64
 _TOKEN_REUSE = 5.0
 _POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-
-
-@dataclass(frozen=True)
-class Context:
-    name: str
-    cluster: str
-    server: str
-    namespace: str
 
 
 class Connection:

@@ -27,6 +27,14 @@ _LOGIN_TIMEOUT = 600.0  # Someone may be typing, or logging in with a browser.
 
 
 @dataclass(frozen=True)
+class Context:
+    name: str
+    cluster: str
+    server: str
+    namespace: str
+
+
+@dataclass(frozen=True)
 class Credential:
     token: str = field(default="", repr=False)
     key_pair: str = field(default="", repr=False)  # A client certificate and its key, as PEM.

@@ -16,12 +16,11 @@ from cede.agent.dashboard.shapes import (
     RolloutSummary,
     WeightChange,
 )
-from cede.agent.lending.lender import Lender
 from cede.agent.planning.status import AppStatus
 from cede.agent.rollout.survey import survey
 from cede.agent.service.agent import Agent
 from cede.agent.service.reports import AppReport, Findings
-from cede.agent.service.rollouts import Attendant
+from cede.agent.service.rollouts import TrackedRollout
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey
 from cede.diffing.results import DiffReport
@@ -58,8 +57,8 @@ class Answers:
         self._held = _Recent[tuple[HeldObject, ...]]()
 
     def apps(self) -> AppList:
-        members, attendants = self._agent.members, self._attendants()
-        apps = tuple(self._summary(report, attendants) for report in self._agent.apps())
+        members, tracked = self._agent.members, self._tracked()
+        apps = tuple(self._summary(report, tracked) for report in self._agent.apps())
         return AppList(replica=members.identity, replicas=members.count, apps=apps)
 
     def app(self, app: str) -> AppDetail:
@@ -67,7 +66,7 @@ class Answers:
         findings = _findings(report)
         status, diff = findings.status, findings.diff
         return AppDetail(
-            app=self._summary(report, self._attendants()),
+            app=self._summary(report, self._tracked()),
             source=status.source,
             holds=status.holds,
             warnings=status.warnings,
@@ -83,15 +82,15 @@ class Answers:
 
     def rollout(self, app: str, kind: str, namespace: str, name: str) -> RolloutDetail:
         keys = (key for key in self._report(app).rollouts if key[1:] == (kind, namespace, name))
-        attendant = next(filter(None, (self._attendants().get((app, key)) for key in keys)), None)
-        if attendant is None or (report := attendant.report()) is None:
-            raise Unknown(f"This replica attends to no {kind} {namespace}/{name} of the app {app}.")
+        rollout = next(filter(None, (self._tracked().get((app, key)) for key in keys)), None)
+        if rollout is None or (report := rollout.report()) is None:
+            raise Unknown(f"This replica holds no {kind} {namespace}/{name} of the app {app}.")
         return RolloutDetail(
             app=app,
             rollout=report.view,
             weights=tuple(WeightChange(at=each.time, percent=each.percent) for each in report.weights),
             loans=tuple(LoanChange(at=x.time, object=str(x.route), lent=x.lent) for x in report.loans),
-            objects=self._held.get((app, attendant.key), report.view, lambda: _held_objects(attendant)),
+            objects=self._held.get((app, rollout.key), report.view, lambda: _held_objects(rollout)),
         )
 
     def _report(self, app: str) -> AppReport:
@@ -99,13 +98,13 @@ class Answers:
             raise Unknown(f"There is no app {app}.")
         return report
 
-    def _attendants(self) -> dict[tuple[str, ObjectKey], Attendant]:
-        return {(each.app, each.key): each for each in self._agent.attendants()}
+    def _tracked(self) -> dict[tuple[str, ObjectKey], TrackedRollout]:
+        return {(each.app, each.key): each for each in self._agent.rollouts.all()}
 
-    def _summary(self, report: AppReport, attendants: dict[tuple[str, ObjectKey], Attendant]) -> AppSummary:
+    def _summary(self, report: AppReport, tracked: dict[tuple[str, ObjectKey], TrackedRollout]) -> AppSummary:
         status = _findings(report).status
         last, revision = status.last_sync, status.revision or status.synced_revision
-        attended = filter(None, (attendants.get((report.name, key)) for key in report.rollouts))
+        rollouts = filter(None, (tracked.get((report.name, key)) for key in report.rollouts))
         return AppSummary(
             name=report.name,
             project=report.project,
@@ -122,7 +121,7 @@ class Answers:
             synced_revision=status.synced_revision,
             subject=last.subject if last and last.revision == revision else "",
             error=status.error,
-            rollouts=tuple(map(_rollout_summary, attended)),
+            rollouts=tuple(map(_rollout_summary, rollouts)),
         )
 
 
@@ -130,23 +129,23 @@ def _findings(report: AppReport) -> Findings:
     return report.findings or Findings(status=AppStatus(name=report.name))
 
 
-def _rollout_summary(attendant: Attendant) -> RolloutSummary:
-    key, reading = attendant.key, attendant.reading
+def _rollout_summary(rollout: TrackedRollout) -> RolloutSummary:
+    key, status = rollout.key, rollout.status
     return RolloutSummary(
         kind=key.kind,
         namespace=key.namespace,
         name=key.name,
-        phase=reading.phase if reading else "Unknown",
-        weight=reading.weight if reading else 0,
-        waiting_for_user=reading is not None and reading.waiting_for_user,
+        phase=status.phase if status else "Unknown",
+        weight=status.weight if status else 0,
+        waiting_for_user=status is not None and status.waiting_for_user,
     )
 
 
-def _held_objects(attendant: Attendant) -> tuple[HeldObject, ...]:
-    target = attendant.site.target
-    if (live := target.cluster.get(attendant.key)) is None:
+def _held_objects(rollout: TrackedRollout) -> tuple[HeldObject, ...]:
+    target = rollout.target
+    if (live := target.cluster.get(rollout.key)) is None:
         return ()
-    lender = Lender(target.cluster, target.records, target.clock)
+    lender = target.lender()
     routes = survey(target.cluster, lender, live, read_only=True).routes
     holdings = sorted(routes.named + routes.leaving, key=lambda each: each.route.role == "pin")
     return tuple(map(held_object, holdings))

@@ -8,7 +8,8 @@ from functools import cache, cached_property
 import msgspec
 
 from cede import routers
-from cede.agent.apps.workspace import Prepared, Workspace
+from cede.agent.apps.rendered import RenderedApp
+from cede.agent.apps.workspace import Workspace
 from cede.agent.cluster.errors import Forbidden, Invalid
 from cede.agent.doctor.census import Patient
 from cede.agent.doctor.findings import HidingApp
@@ -37,7 +38,7 @@ class Applications:
         self._workspace, self._read_git = workspace, read_git
         self._cluster = workspace.target().cluster
         self._system_rules = cache(self._read_system_rules)
-        self._rendered: dict[ObjectKey, Prepared | CedeError] = {}
+        self._rendered: dict[ObjectKey, RenderedApp | CedeError] = {}
         self.warnings: list[str] = []
 
     def hiding(self, patient: Patient, held: Held) -> tuple[HidingApp, ...]:
@@ -92,14 +93,14 @@ class Applications:
             return msgspec.structs.replace(hiding, error="its repository does not have this object")
         return msgspec.structs.replace(hiding, edits=self._edits(wanted.manifest, patient, held))
 
-    def _render(self, app: Manifest) -> Prepared | CedeError:
+    def _render(self, app: Manifest) -> RenderedApp | CedeError:
         # Only what says how to render it, so that no other feature of the app can get in the way.
         spec = {name: dig(app, "spec", name) for name in ("source", "sources", "destination")}
         bare = {name: app[name] for name in ("apiVersion", "kind", "metadata")} | {"spec": spec}
         try:
             parsed = parse_application(Document(bare, Origin(str(ObjectKey.of(app)))))
             here = Destination(namespace=parsed.destination.namespace)
-            return self._workspace.prepare(replace(parsed, destination=here))
+            return self._workspace.render(replace(parsed, destination=here))
         except CedeError as error:
             return error
 

@@ -1,18 +1,15 @@
-"""One app's traffic plan, from the sync's own plan or from two revisions."""
+"""One app's traffic plan, from the sync's own plan."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
 
 from cede import routers
-from cede.agent.apps.desired import Desired
-from cede.agent.apps.fleet import Fleet
-from cede.agent.apps.workspace import Workspace
+from cede.agent.apps.registry import Registry
 from cede.agent.foresight import consequences
 from cede.agent.foresight.forecast import forecast
 from cede.agent.foresight.outset import Outset, from_cluster, from_revisions
 from cede.agent.foresight.results import AppForecast, RolloutForecast
 from cede.agent.lending.loans import loans_of
-from cede.agent.planning.offline import Revisions, diff_revisions
 from cede.agent.planning.planner import make_plan
 from cede.agent.planning.steps import Apply, Choices
 from cede.agent.rollout.authority import front_ends
@@ -25,12 +22,12 @@ from cede.diffing.results import Action, AppDiff
 _FOLLOWED = "another controller runs it; this is what cede would do with the same steps"
 
 
-def foresee(fleet: Fleet, app: Application, *, prune: bool) -> AppForecast:
+def foresee(registry: Registry, app: Application, *, prune: bool) -> AppForecast:
     try:
-        plan = make_plan(fleet, app.name, Choices(prune=prune))
+        plan = make_plan(registry, app.name, Choices(prune=prune))
     except CedeError as error:
         return AppForecast(name=app.name, errors=(str(error),))
-    target, steps = plan.prepared.target, {step.key: step for step in plan.applies}
+    target, steps = registry.workspace.target(app), {step.key: step for step in plan.applies}
 
     @cache
     def lookup(key: ObjectKey) -> Manifest | None:
@@ -38,29 +35,17 @@ def foresee(fleet: Fleet, app: Application, *, prune: bool) -> AppForecast:
 
     def outset(key: ObjectKey) -> Outset:
         step = steps[key]
+        if not target.reader.complete:
+            return from_revisions(
+                step.live, _after_sync(step), (target.reader.get, lookup), target.settings.settle
+            )
         found = from_cluster(target, step.live, _after_sync(step), lookup)
-        if plan.comparer.claims.followed(key, step.live or step.wanted.manifest):
+        if not target.drives(step.live or step.wanted.manifest):
             found.notes.append(_FOLLOWED)
         return found
 
     keys = [key for key, step in steps.items() if key.group_kind in front_ends() and not step.error]
     return _assemble(plan.report(), keys, outset, lookup, prune)
-
-
-def foresee_revisions(
-    workspace: Workspace, app: Application, revisions: Revisions | CedeError, *, prune: bool
-) -> AppForecast:
-    if isinstance(revisions, CedeError):
-        return AppForecast(name=app.name, errors=(str(revisions),))
-    old, new = _lookup_in(revisions.old), _lookup_in(revisions.new)
-
-    def outset(key: ObjectKey) -> Outset:
-        return from_revisions(
-            old(key), revisions.new.objects[key].manifest, (old, new), workspace.settings.settle
-        )
-
-    keys = [key for key in revisions.new.objects if key.group_kind in front_ends()]
-    return _assemble(diff_revisions(workspace, app, revisions), keys, outset, new, prune)
 
 
 def _assemble(
@@ -96,7 +81,3 @@ def _after_sync(step: Apply) -> Manifest:
     for loan in loans_of(step.sent or step.live).values():
         after = routers.restore(loan.route, after, loan.resting)
     return after
-
-
-def _lookup_in(desired: Desired) -> Lookup:
-    return lambda key: desired.objects[key].manifest if key in desired.objects else None

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from cede import routers
 from cede.agent.apps.target import Target
 from cede.agent.cluster.errors import Forbidden
-from cede.agent.lending.lender import Lender
 from cede.agent.lending.loans import Borrower
 from cede.agent.rollout.authority import front_end_of
 from cede.agent.rollout.replicasets import ReplicaSets
@@ -68,7 +67,7 @@ def from_cluster(target: Target, live: Manifest | None, new: Manifest, lookup: L
             "these credentials cannot dry-run, so a revision that cede did not create counts as new"
         )
     outset.templates.setdefault(world.target, spec.pods.template)
-    lender = Lender(target.cluster, target.records, target.clock)
+    lender = target.lender()
     holdings = observe_each(lender, borrower, routes)
     mesh = Routes(lender, borrower, holdings, ()).mesh(spec.scale)
     world.pins = list(mesh.pins) or world.pins

@@ -43,12 +43,12 @@ def counted_health(live: Manifest, get: Lookup = lambda _: None) -> Health | Non
     return None if ignored else health_of(live, get)
 
 
-def app_health(objects: Iterable[Manifest | None]) -> State:
-    """None stands for an object that does not exist."""
-    listed = list(objects)
-    if listed and not any(listed):
-        return State.MISSING
-    return worst(health.state for live in listed if live and (health := counted_health(live)))
+def app_health(objects: Iterable[State | None]) -> State:
+    """None stands for an object that has no health. A missing object counts only if all are missing."""
+    states = set(objects)
+    return (
+        State.MISSING if states == {State.MISSING} else worst(x for x in states if x and x != State.MISSING)
+    )
 
 
 def _load_balancer(live: Manifest) -> Health:

@@ -14,7 +14,7 @@ from cede import routers
 from cede.agent.apps.desired import Desired
 from cede.agent.apps.target import Target
 from cede.agent.cluster.errors import Forbidden
-from cede.agent.rollout.authority import INSTANCE_LABEL, front_end_of, who_drives
+from cede.agent.rollout.authority import INSTANCE_LABEL, front_end_of
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, dig, labels, uid
 from cede.config.names import CANARY_KIND, DRIVEN_KINDS, ROLLOUT_KIND
@@ -67,7 +67,7 @@ class Claims:
         with self._lock:
             found = self._live_rollouts().get(key)
         if found is None or wanted_uid not in ("", uid(found)):
-            found = self._target.cluster.get(key)
+            found = self._target.reader.direct.get(key)
         return found if wanted_uid in ("", uid(found)) else None
 
     def still_steers(self, key: ObjectKey, manifest: Manifest) -> bool:
@@ -92,25 +92,24 @@ class Claims:
         return self.followed(ObjectKey.of(git), live or git)
 
     def _drives(self, rollout: Manifest) -> bool:
-        target = self._target
-        return who_drives(target.cluster, rollout, target.settings.rollouts, target.clock).drives
+        return self._target.drives(rollout)
 
     def _read_rollouts(self) -> dict[ObjectKey, Manifest]:
         return {ObjectKey.of(rollout): rollout for rollout in self._list_rollouts()}
 
     def _list_rollouts(self) -> Iterator[Manifest]:
         for namespace in {canary.key.namespace for canary in self._desired.of_kind(CANARY_KIND)}:
-            yield from self._target.live.list(*CANARY_KIND, namespace)
+            yield from self._target.reader.list(*CANARY_KIND, namespace)
         routes = [key for key in self._desired.objects if may_be_route(key)]
         ours = {rollout.key.name for rollout in self._desired.of_kind(ROLLOUT_KIND)}
         words = {*ours, *self._names, _BY_SELECTOR} if self._names else ()
         if any(key.group_kind not in _LOCAL_ROUTE_KINDS for key in routes):
             with suppress(Forbidden):  # A mesh's route may be named from any namespace.
-                yield from self._target.live.list(*ROLLOUT_KIND, "", words)
+                yield from self._target.reader.list(*ROLLOUT_KIND, "", words)
                 return
         for namespace in {key.namespace for key in routes}:
             with suppress(Forbidden):  # Loans and pins speak for themselves.
-                yield from self._target.live.list(*ROLLOUT_KIND, namespace, words)
+                yield from self._target.reader.list(*ROLLOUT_KIND, namespace, words)
 
     def _find_claims(self) -> dict[ObjectKey, list[Claim]]:
         claims, in_cluster = defaultdict(list), self._live_rollouts()

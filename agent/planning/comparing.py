@@ -67,6 +67,9 @@ class Comparer:
                 return failed(wanted, explained(error, wanted, live), live)
         raise AssertionError("the last try returns")
 
+    def afresh(self, wanted: Wanted, entry: Entry | None) -> Apply:
+        return self.compare(wanted, self.target.cluster.get(wanted.key, api_version(wanted.manifest)), entry)
+
     def signature(self, wanted: Wanted, sent: Manifest) -> str:
         """Of all that goes into an apply. A rule's label is only where it was written."""
         rules = [astuple(replace(rule, label="")) for rule in rules_for(wanted.key, self.rules)]

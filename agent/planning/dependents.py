@@ -29,7 +29,7 @@ _MADE_FOR_EVERY_NAMESPACE = (("ServiceAccount", "default"), ("ConfigMap", "kube-
 class Dependents:
     def __init__(self, target: Target, desired: Desired, leaving: set[ObjectKey]) -> None:
         self._target, self._desired, self._leaving = target, desired, leaving
-        self._list = cache(target.live.list)
+        self._list = cache(target.reader.list)
 
     def need_of(self, live: Manifest) -> str:
         """Why the object must stay for now, if it must."""
@@ -43,7 +43,7 @@ class Dependents:
                 return f"it is on loan to the rollout {loan.rollout}"
         if name := annotations(live).get(PINNED_BY_ANNOTATION):
             rollout = ObjectKey(*ROLLOUT_KIND, key.namespace, name)
-            if rollout not in self._leaving and is_in_flight(self._target.cluster.get(rollout)):
+            if rollout not in self._leaving and is_in_flight(self._target.reader.direct.get(rollout)):
                 return f"{rollout} is in the middle of a rollout through it"
         return ""
 
@@ -105,7 +105,7 @@ class Dependents:
             theirs = dig(wanted.manifest, "spec", "selector", "matchLabels", default={})
             related = wanted.key.name == key.name or selector.items() & theirs.items()
             if wanted.key.namespace == key.namespace and related:
-                live = self._target.cluster.get(wanted.key)
+                live = self._target.reader.direct.get(wanted.key)
                 serving = dig(live, "status", "phase") == "Healthy" or is_in_flight(live)
                 if not (serving and dig(live, "status", "stableRS")):
                     return f"{wanted.key} is not serving in its place yet"

@@ -3,25 +3,21 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from cede.agent.apps.desired import Desired, Wanted
-from cede.agent.apps.ordering import Phase, hook_phases
-from cede.agent.apps.workspace import Prepared
-from cede.agent.planning.comparing import Comparer
+from cede.agent.apps.rendered import Hook, RenderedApp, describe_source
 from cede.agent.planning.steps import Apply, Choices, Removal
-from cede.agent.sources.common.urls import display_url
-from cede.agent.state.record import Record
-from cede.config.apps.application import Application
-from cede.config.manifest import dig, digest
-from cede.diffing.masking import storable
-from cede.diffing.results import Action, AppDiff, RuleUse, Status, status_of
+from cede.agent.state.operation import SyncRequest
+from cede.agent.state.record import Record, encoded
+from cede.config.manifest import ObjectKey
+from cede.diffing.results import Action, AppDiff, ObjectDiff, RuleUse, Status, status_of
+
+_CHILD_LEAVES = "cede stops syncing this app, and leaves its objects in place"
 
 
 @dataclass(frozen=True)
 class Plan:
-    prepared: Prepared
+    rendered: RenderedApp
     record: Record
     choices: Choices
-    comparer: Comparer  # Plans an object again if it changes before its turn.
     applies: list[Apply]
     removals: list[Removal]
     rules: tuple[RuleUse, ...] = ()
@@ -43,47 +39,57 @@ class Plan:
         return [each for each in self.removals if each.deletable and self.choices.prune]
 
     @cached_property
-    def git_changed(self) -> bool:
-        """False where the sync would only heal drift."""
-        return bool(self.deletions) or any(self._is_edited(step) for step in self.writes)
+    def drift(self) -> dict[ObjectKey, Apply]:
+        """The writes that no commit has asked for."""
+        return {step.key: step for step in self.applies if step.writes and self._is_drift(step)}
 
     @cached_property
-    def hooks(self) -> list[Wanted]:
+    def git_changed(self) -> bool:
+        """False where the sync would only heal drift, or prune what an earlier one had to keep."""
+        removed = any(not each.entry.retired for each in self.deletions)
+        return removed or any(self._is_edited(step) for step in self.writes)
+
+    @cached_property
+    def hooks(self) -> list[Hook]:
         """They run when Git has changed or they are still owed, and not for drift."""
-        desired = self.prepared.desired
-        owed = self.record.summary.hooks != hooks_digest(desired)
-        return desired.hooks if owed or self.git_changed else []
+        owed = self.record.summary.hooks != self.rendered.hooks_digest
+        return self.rendered.hooks if owed or self.git_changed else []
+
+    @property
+    def leaving_children(self) -> list[ObjectDiff]:
+        names = sorted(set(self.record.summary.children) - set(self.rendered.children))
+        keys = (ObjectKey("argoproj.io", "Application", "", name) for name in names)
+        return [ObjectDiff.of(key, Action.PRUNE, note=_CHILD_LEAVES) for key in keys]
 
     @property
     def has_work(self) -> bool:
         """False means that a sync writes nothing at all."""
         entries = self.record.entries
         bookkeeping = any(each.diff is None or not each.entry.retired for each in self.removals)
-        wanted = self.prepared.desired.objects
+        wanted = self.rendered.desired.objects
         unsettled = any(
             entry.pending
             or (key in wanted and (entry.retired or entry.file not in ("", wanted[key].origin.file)))
             for key, entry in entries.items()
         )
-        unsettled |= self.record.summary.confined != self.prepared.app.confinement.restricts
+        summary = self.record.summary
+        unsettled = unsettled or bool(summary.running) or summary.children != self.rendered.children
+        unsettled = unsettled or summary.confined != self.rendered.app.confinement.restricts
         return bool(self.writes or self.deletions or self.hooks or bookkeeping or unsettled)
 
     def report(self) -> AppDiff:
         # What cede adds by itself is worth a mention only while there is something to do about it.
         applies = (step.diff for step in self.applies if step.wanted.tracked or not step.diff.in_sync)
-        objects = (*applies, *(each.diff for each in self.removals if each.diff))
-        hooks = [
-            f"{phase.name} {describe_hook(hook)}"
-            for phase in Phase
-            for hook in self.hooks
-            if phase in hook_phases(hook.manifest)
-        ]
+        objects = (*applies, *(each.diff for each in self.removals if each.diff), *self.leaving_children)
+        running = self.record.summary.running
+        begun = running.hooks if running and is_render_of(running.request, self.rendered) else ()
+        hooks = [str(hook) for hook in self.hooks if all(run.hook != hook.id for run in begun)]
         status = status_of(objects)
         return AppDiff(
             name=self.record.app,
-            status=Status.OUT_OF_SYNC if hooks and status == Status.SYNCED else status,
-            source=describe_source(self.prepared.app),
-            revision=self.prepared.rendering.revision,
+            status=Status.OUT_OF_SYNC if self.hooks and status == Status.SYNCED else status,
+            source=describe_source(self.rendered.app),
+            revision=self.rendered.rendering.revision,
             synced_revision=self.record.summary.revision,
             objects=objects,
             hooks=tuple(hooks),
@@ -98,16 +104,18 @@ class Plan:
             return entry is None or step.entry is None or entry.manifest != step.entry.manifest
         return step.edited_in_git
 
+    def _is_drift(self, step: Apply) -> bool:
+        entry = self.record.entries.get(step.key)
+        if entry is None:
+            return not step.wanted.tracked and step.live is not None
+        if step.edited_in_git:  # The record alone cannot tell, where only a Secret's values have changed.
+            return False
+        return not (entry.pending or entry.retired) and entry.manifest == encoded(step.wanted.manifest)
 
-def hooks_digest(desired: Desired) -> str:
-    return digest([storable(hook.manifest) for hook in desired.hooks]) if desired.hooks else ""
 
-
-def describe_hook(hook: Wanted) -> str:
-    return str(hook.key) + ("" if hook.key.name else dig(hook.manifest, "metadata", "generateName"))
-
-
-def describe_source(app: Application) -> str:
-    """Without credentials."""
-    parts = [(display_url(each.repo_url), each.chart or each.path) for each in app.sources]
-    return ", ".join(url if part in ("", ".") else f"{url} {part}" for url, part in parts)
+def is_render_of(request: SyncRequest, rendered: RenderedApp) -> bool:
+    """Another commit may give the same objects. A chart with random values gives others at each render."""
+    if request.content == rendered.content:
+        return True
+    same = (request.revision, request.hooks) == (rendered.rendering.revision, rendered.hooks_digest)
+    return same and not request.manual

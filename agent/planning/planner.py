@@ -1,4 +1,4 @@
-"""Makes an app's plan. It only reads."""
+"""Makes an app's plan, for every command and for the agent. It only reads."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -6,12 +6,14 @@ from functools import cache, partial
 from itertools import chain
 
 from cede.agent.apps.desired import NAMESPACE_KIND, Wanted
-from cede.agent.apps.fleet import Fleet
-from cede.agent.apps.live import Found
-from cede.agent.apps.workspace import Prepared
+from cede.agent.apps.neighbours import Neighbours
+from cede.agent.apps.registry import Registry
+from cede.agent.apps.rendered import RenderedApp, describe_source
 from cede.agent.cluster.errors import Forbidden, Invalid, NotFound, Unreachable, may_pass
+from cede.agent.cluster.reader import Found
 from cede.agent.planning.claims import Claims
 from cede.agent.planning.comparing import Comparer
+from cede.agent.planning.memory import Memory
 from cede.agent.planning.plan import Plan
 from cede.agent.planning.pruning import Pruner
 from cede.agent.planning.replicas import ReplicaKeepers
@@ -20,83 +22,88 @@ from cede.agent.planning.sharing import foreign_claims, settle_claims
 from cede.agent.planning.steps import Apply, Choices, failed
 from cede.agent.planning.unfollowed import spare_unknown_routes
 from cede.agent.state.record import Record, Summary
+from cede.config.apps.application import Application
 from cede.config.errors import CedeError
 from cede.config.flagger.names import CanaryNames
 from cede.config.manifest import Manifest, ObjectKey, api_version
 from cede.config.names import CANARY_KIND, DRIVEN_KINDS
 from cede.diffing.ownership import applied_by_cede
-from cede.diffing.results import Action, ObjectDiff
+from cede.diffing.results import Action, AppDiff, ObjectDiff, Status
 
 # A change to one of these may be what lets another object through.
 _GATEKEEPERS = ("CustomResourceDefinition", "ResourceQuota", "LimitRange", "Namespace")
 _BATCHES_PER_THREAD = 16  # Most objects need no request, and a task each would cost as much as they do.
 
 
-class Memory:
-    """What earlier plans found out. A command starts with nothing; the agent's watches keep its own true."""
-
-    def __init__(self) -> None:
-        self.steps: dict[ObjectKey, Apply] = {}  # These objects are neither read nor compared again.
-
-    def note(self, step: Apply) -> Apply:
-        """Gets each new step, from several threads, and returns the one that the plan is to hold."""
-        return step
+def make_plan(registry: Registry, name: str, choices: Choices) -> Plan:
+    return Planner(registry, registry.rendered(name), choices).plan()
 
 
-def make_plan(fleet: Fleet, name: str, choices: Choices, memory: Memory | None = None) -> Plan:
-    return _Planner(fleet, fleet.prepared(name), choices, memory or Memory()).plan()
+def diff_app(registry: Registry, app: Application, *, prune: bool = False) -> AppDiff:
+    """Never raises, so that one broken app hides no other's diff."""
+    try:
+        return make_plan(registry, app.name, Choices(prune=prune or app.prunes)).report()
+    except CedeError as error:
+        return AppDiff(name=app.name, status=Status.UNKNOWN, source=describe_source(app), error=str(error))
 
 
-class _Planner:
-    def __init__(self, fleet: Fleet, prepared: Prepared, choices: Choices, memory: Memory) -> None:
-        self.memory, self.known = memory, dict(memory.steps)
-        self.fleet, self.prepared, self.choices = fleet, prepared, choices
-        self.target, self.desired = prepared.target, prepared.desired
-        self.warnings = [*prepared.app.notes, *prepared.rendering.warnings, *self.desired.warnings]
+class Planner:
+    def __init__(
+        self,
+        registry: Registry,
+        rendered: RenderedApp,
+        choices: Choices,
+        memory: Memory | None = None,
+        record: Record | None = None,
+    ) -> None:
+        self.memory, self.known = memory, dict(memory.steps) if memory else {}
+        self.rendered, self.desired, self.choices = rendered, rendered.desired, choices
+        self.target, self.neighbours = registry.workspace.target(rendered.app), Neighbours(registry, rendered)
+        self.warnings = [*rendered.app.notes, *rendered.rendering.warnings, *self.desired.warnings]
         self.approximate = False
-        self.record = self._load_record()
+        self.record = record or self._load_record()
         self.found = self._read()
-        self._get, self._get_route = cache(self.target.cluster.get), cache(self.target.live.get)
-
-    def plan(self) -> Plan:
-        app, leaving = self.prepared.app, self.record.entries.keys() - self.desired.objects.keys()
-        comparer = Comparer(
+        reader, leaving = self.target.reader, self.record.entries.keys() - self.desired.objects.keys()
+        self._get, self._get_route = cache(reader.direct.get), cache(reader.get)
+        self.comparer = Comparer(
             self.target,
             Claims(self.target, self.desired, self._lookup_route),
-            ReplicaKeepers(self.target.live, self.desired, leaving),
-            app.ignore_rules,
-            partial(self.fleet.workspace.jq.paths, app=app.name),
-            validate_new=not self.choices.syncing,
+            ReplicaKeepers(reader, self.desired, leaving),
+            rendered.app.ignore_rules,
+            partial(registry.workspace.jq.paths, app=rendered.app.name),
+            validate_new=not choices.syncing,
         )
-        steps = self._compare_all(comparer)
+
+    def plan(self) -> Plan:
+        app, steps = self.rendered.app, self._compare_all()
         rules, rule_warnings = report_rules(app.ignore_rules, steps)
         if not app.options.respect_ignore_differences and any(not step.diff.in_sync for step in steps):
-            comparer = replace(comparer, rules=())
-            steps = self._compare_all(comparer)
+            self.comparer = replace(self.comparer, rules=())
+            steps = self._compare_all()
         if not self.approximate:
-            steps = settle_claims(steps, self.prepared, self.record, self.fleet, self.choices.take_over)
+            steps = settle_claims(
+                steps, self.target.records, self.record, self.neighbours, self.choices.take_over
+            )
         steps = spare_unknown_routes(self._check_namespaces(steps))
-        steps = self._defer_mendable(self._check_rollouts(steps, comparer.claims))
-        removals = Pruner(self.prepared, self.record, self.fleet, self.choices).plan(self.found)
+        steps = self._defer_mendable(self._check_rollouts(steps, self.comparer.claims))
+        removals = Pruner(self.rendered, self.target, self.record, self.neighbours, self.choices).plan(
+            self.found
+        )
         self.warnings += [*rule_warnings, *(warning for step in steps for warning in step.warnings)]
         self.warnings += foreign_claims(step.live for step in steps if step.live and step.wanted.tracked)
         self._note_lost_record(steps)
         warnings = tuple(dict.fromkeys(self.warnings))
         return Plan(
-            self.prepared,
-            self.record,
-            self.choices,
-            comparer,
-            steps,
-            removals,
-            rules,
-            warnings,
-            self.approximate,
+            self.rendered, self.record, self.choices, steps, removals, rules, warnings, self.approximate
         )
+
+    def replan(self, step: Apply) -> Apply:
+        """For an object that has changed before its turn came."""
+        return self.comparer.afresh(step.wanted, self.record.entries.get(step.key))
 
     def _load_record(self) -> Record:
         try:
-            return self.target.records.load(self.prepared.app.name)
+            return self.target.records.load(self.rendered.app.name)
         except Forbidden as error:
             if self.choices.syncing:
                 raise
@@ -104,7 +111,7 @@ class _Planner:
             self.warnings.append(
                 f"the record cannot be read, so objects that left Git are not shown: {error.what}"
             )
-            return Record(Summary(self.prepared.app.name))
+            return Record(Summary(self.rendered.app.name))
 
     def _note_lost_record(self, steps: list[Apply]) -> None:
         if self.record.resource_version or self.approximate:
@@ -120,7 +127,7 @@ class _Planner:
         objects, known = self.desired.objects, self.known
         versions: dict[ObjectKey, str | None] = {key: None for key in self.record.entries if key not in known}
         versions |= {key: api_version(each.manifest) for key, each in objects.items() if key not in known}
-        found = self.target.live.read(versions)
+        found = self.target.reader.read(versions)
         tracked = [key for key, wanted in self.desired.objects.items() if wanted.tracked]
         errors = [error for key in tracked if key not in known and isinstance(error := found[key], CedeError)]
         denied = [error for error in errors if isinstance(error, Forbidden)]
@@ -130,19 +137,19 @@ class _Planner:
             raise denied[0]
         return found
 
-    def _compare_all(self, comparer: Comparer) -> list[Apply]:
+    def _compare_all(self) -> list[Apply]:
         unknown = [wanted for key, wanted in self.desired.objects.items() if key not in self.known]
         size = len(unknown) // (_BATCHES_PER_THREAD * self.target.settings.concurrency) + 1
         batches = [unknown[at : at + size] for at in range(0, len(unknown), size)]
 
         def compare(batch: list[Wanted]) -> list[Apply]:
-            return [self.memory.note(self._compare(comparer, wanted)) for wanted in batch]
+            steps = map(self._compare, batch)
+            return list(map(self.memory.note, steps) if self.memory else steps)
 
-        done = self.target.pool.map(compare, batches) if batches[1:] else map(compare, batches)
-        fresh = chain.from_iterable(done)
+        fresh = chain.from_iterable(self.target.pool.map(compare, batches))
         return [self.known.get(key) or next(fresh) for key in self.desired.objects]
 
-    def _compare(self, comparer: Comparer, wanted: Wanted) -> Apply:
+    def _compare(self, wanted: Wanted) -> Apply:
         live, key = self.found[wanted.key], wanted.key
         if isinstance(live, Forbidden) and not wanted.tracked:
             # A confined cede may not look at its own namespace.
@@ -158,7 +165,7 @@ class _Planner:
             what = f"the cluster does not serve {key.kind} in {wanted.manifest['apiVersion']}"
             hint = f"Install its CRD, or correct {wanted.origin}."
             return failed(wanted, NotFound(what, status=404, where=key, hint=hint))
-        return comparer.compare(wanted, live, self.record.entries.get(key))
+        return self.comparer.compare(wanted, live, self.record.entries.get(key))
 
     def _lookup(self, key: ObjectKey) -> Manifest | None:
         """The object as the sync would leave it, but for overlays."""
@@ -173,7 +180,7 @@ class _Planner:
     def _check_namespaces(self, steps: list[Apply]) -> list[Apply]:
         """A diff goes on without them, since it may well be run before they are made."""
         needed = {step.key.namespace for step in steps if step.diff.action == Action.CREATE}
-        if not needed:
+        if not (needed and self.target.reader.complete):
             return steps
         needed -= {"", *(step.key.namespace for step in steps if step.live)}
         needed -= {hook.key.name for hook in self.desired.hooks if hook.key.group_kind == NAMESPACE_KIND}
@@ -216,6 +223,9 @@ class _Planner:
         except Unreachable:
             raise
         except CedeError as error:
+            if not self.target.reader.complete and not involved <= self.desired.objects.keys():
+                self.warnings.append(f"{step.key} names objects that are not in Git, so it was not checked")
+                return step
             if involved & changing:
                 return failed(step.wanted, error, step.live)
             self.warnings.append(f"{step.key} cannot roll out: {error}")  # Not this commit's doing.

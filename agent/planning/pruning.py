@@ -6,11 +6,11 @@ import msgspec
 
 from cede.agent.apps.confining import why_not_permitted
 from cede.agent.apps.desired import CRD_KIND, NAMESPACE_KIND
-from cede.agent.apps.fleet import Fleet
-from cede.agent.apps.live import Found
-from cede.agent.apps.workspace import Prepared
+from cede.agent.apps.neighbours import Neighbours
+from cede.agent.apps.rendered import RenderedApp, describe_source
+from cede.agent.apps.target import Target
+from cede.agent.cluster.reader import Found
 from cede.agent.planning.dependents import Dependents
-from cede.agent.planning.plan import describe_source
 from cede.agent.planning.steps import Choices, Removal
 from cede.agent.state.record import Entry, Record
 from cede.config.apps.sync_options import options_for
@@ -30,21 +30,22 @@ _SHORTEST_COMMIT = 7
 
 @dataclass(frozen=True)
 class Pruner:
-    prepared: Prepared
+    rendered: RenderedApp
+    target: Target
     record: Record
-    fleet: Fleet
+    neighbours: Neighbours
     choices: Choices
 
     def plan(self, found: Found) -> list[Removal]:
         entries = [
-            entry for key, entry in self.record.entries.items() if key not in self.prepared.desired.objects
+            entry for key, entry in self.record.entries.items() if key not in self.rendered.desired.objects
         ]
         removals = [_identified(entry, found[entry.key]) for entry in entries]
         present = {each.entry.key: each.entry.uid for each in removals if each.live}
         if not present:
             return removals
-        self.fleet.prepare_all()
-        holders = self.prepared.target.records.holders(present)
+        broken = self.neighbours.broken_siblings()
+        holders = self.target.records.holders(present)
         # Another app's record has taken these over.
         moved = {
             key
@@ -57,18 +58,18 @@ class Pruner:
         leaving = [each.entry for each in removals if each.deletable]
         if self._is_most(leaving) or self._is_another_app():
             removals = [_doubted(each) if each.deletable else each for each in removals]
-        if doubt := self._doubt([each.entry for each in removals if each.deletable]):
+        if doubt := self._doubt([each.entry for each in removals if each.deletable], broken):
             removals = [_refused(each, doubt) if each.deletable else each for each in removals]
         return removals
 
     def _judge(self, removal: Removal, live: Manifest) -> Removal:
         key, marks = removal.entry.key, annotations(live)
-        consent = options_for(self.prepared.app.options, live).prune
-        if others := self.fleet.others_wanting(self.prepared, key):
+        consent = options_for(self.rendered.app.options, live).prune
+        if others := self.neighbours.wanting(key):
             return _kept(removal, f"it has moved to the app {others[0]}")
-        if key in self.prepared.desired.unsynced:
+        if key in self.rendered.desired.unsynced:
             return _kept(removal, "it is a hook now, or its kind is excluded", preface="still in Git")
-        if forbidden := why_not_permitted(self.prepared, key):
+        if forbidden := why_not_permitted(self.rendered.app, self.rendered.cluster, key):
             return _kept(removal, forbidden)
         if dig(live, "metadata", "ownerReferences"):
             return _kept(removal, "it now belongs to another object")
@@ -84,7 +85,7 @@ class Pruner:
         if consent == "confirm" and not self._confirmed:
             return _refused(removal, f"it has Prune=confirm. {self._how_to_confirm}")
         skipped = (
-            each.file for each in self.prepared.rendering.skipped if each.may_hold(key, removal.entry.file)
+            each.file for each in self.rendered.rendering.skipped if each.may_hold(key, removal.entry.file)
         )
         if (file := next(skipped, "")) and not self._confirmed:
             reason = f"{file} is still in Git, but was skipped, and may have held it"
@@ -94,7 +95,7 @@ class Pruner:
     def _spare_needed(self, removals: list[Removal]) -> list[Removal]:
         """Workloads come first: one that stays keeps what it refers to."""
         leaving = {each.entry.key for each in removals if each.deletable}
-        dependents = Dependents(self.prepared.target, self.prepared.desired, leaving)
+        dependents = Dependents(self.target, self.rendered.desired, leaving)
         spared = {}
         for each in sorted(removals, key=lambda each: each.entry.key.group != "apps"):
             if each.deletable and each.live:
@@ -112,14 +113,14 @@ class Pruner:
     ) -> Removal:
         if removal.entry.key.kind == "PersistentVolumeClaim":
             removal = self._consent(removal, live, dependents, leaving)
-        others = self.prepared.desired.left_to_others
+        others = self.rendered.desired.left_to_others
         need = (others.get(removal.entry.key) or dependents.need_of(live)) if removal.deletable else ""
         return _kept(removal, need) if need else removal
 
     def _consent(
         self, removal: Removal, live: Manifest, dependents: Dependents, leaving: set[ObjectKey]
     ) -> Removal:
-        key, desired = removal.entry.key, self.prepared.desired
+        key, desired = removal.entry.key, self.rendered.desired
         try:
             casualties = dependents.casualties(live)
         except CedeError as error:
@@ -131,7 +132,7 @@ class Pruner:
             each
             for each in casualties
             if each in desired.objects
-            or self.fleet.others_wanting(self.prepared, each)
+            or self.neighbours.wanting(each)
             or (each in self.record.entries and each not in leaving)
         ]
         staying += [
@@ -151,7 +152,7 @@ class Pruner:
         return replace(removal, diff=msgspec.structs.replace(removal.diff, note=effect))
 
     def _other_holders(self, keys: list[ObjectKey]) -> dict[ObjectKey, set[str]]:
-        holders = self.prepared.target.records.holders(dict.fromkeys(keys, ""))
+        holders = self.target.records.holders(dict.fromkeys(keys, ""))
         return {key: set(apps) for key, apps in holders.items()}
 
     def _is_most(self, leaving: list[Entry]) -> bool:
@@ -159,12 +160,12 @@ class Pruner:
 
     def _is_another_app(self) -> bool:
         """Whether the record may be that of an unrelated app of the same name."""
-        moved = self.record.summary.source != describe_source(self.prepared.app)
-        return moved and self.record.entries.keys().isdisjoint(self.prepared.desired.objects)
+        moved = self.record.summary.source != describe_source(self.rendered.app)
+        return moved and self.record.entries.keys().isdisjoint(self.rendered.desired.objects)
 
-    def _doubt(self, leaving: list[Entry]) -> str:
+    def _doubt(self, leaving: list[Entry], broken: list[str]) -> str:
         """Why this render is not believed without a word from the user."""
-        app, desired, total = self.prepared.app, self.prepared.desired, len(self.record.entries)
+        app, desired, total = self.rendered.app, self.rendered.desired, len(self.record.entries)
         if not leaving or self._confirmed:
             return ""
         if not desired.children and not any(wanted.tracked for wanted in desired.objects.values()):
@@ -180,7 +181,7 @@ class Pruner:
                 f"the app has left the namespace {deserted} for another. "
                 f"If these are two apps, give each its own name. {self._how_to_confirm}"
             )
-        if broken := self.fleet.broken_siblings(app):
+        if broken:
             return (
                 f"it may have moved to the app {broken[0]}, which cannot be rendered. {self._how_to_confirm}"
             )
@@ -188,7 +189,7 @@ class Pruner:
 
     def _deserted_namespace(self, leaving: list[Entry]) -> str:
         """As when one app name is used for both staging and production."""
-        wanted = [key for key in self.prepared.desired.objects if key.namespace]
+        wanted = [key for key in self.rendered.desired.objects if key.namespace]
         used, names = {key.namespace for key in wanted}, {(key.kind, key.name) for key in wanted}
         moved = (entry.key.namespace for entry in leaving if (entry.key.kind, entry.key.name) in names)
         return next((namespace for namespace in moved if namespace and namespace not in used), "")
@@ -197,7 +198,7 @@ class Pruner:
     def _confirmed(self) -> bool:
         given, commits = (
             self.choices.confirmed_commit,
-            [commit.sha for commit in self.prepared.rendering.commits],
+            [commit.sha for commit in self.rendered.rendering.commits],
         )
         return any(
             sha == given or (len(given) >= _SHORTEST_COMMIT and sha.startswith(given)) for sha in commits
@@ -205,7 +206,7 @@ class Pruner:
 
     @property
     def _how_to_confirm(self) -> str:
-        commit = self.prepared.rendering.commits[0].sha[:12]
+        commit = self.rendered.rendering.commits[0].sha[:12]
         return f"If that is meant, sync with --prune --confirm-prune {commit}"
 
 

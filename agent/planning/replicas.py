@@ -4,8 +4,8 @@ import threading
 from contextlib import suppress
 
 from cede.agent.apps.desired import Desired
-from cede.agent.apps.live import LiveObjects
 from cede.agent.cluster.errors import Forbidden
+from cede.agent.cluster.reader import Reader
 from cede.config.flagger.names import CanaryNames
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
 from cede.config.names import AUTOSCALER_KINDS, CANARY_KIND, SCALED_DOWN_BY
@@ -16,7 +16,7 @@ _REPLICAS = field_path("spec", "replicas")
 
 
 class ReplicaKeepers:
-    def __init__(self, live: LiveObjects, desired: Desired, leaving: set[ObjectKey]) -> None:
+    def __init__(self, live: Reader, desired: Desired, leaving: set[ObjectKey]) -> None:
         """`leaving` are the objects that Git has dropped."""
         self._live, self._desired, self._leaving = live, desired, leaving
         self._listed: dict[tuple[tuple[str, str], str], list[Manifest]] = {}

@@ -1,15 +1,15 @@
 """Two apps that claim one object get an error, not a fight. An object that moves changes records."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 
 from cede.agent.apps.desired import NAMESPACE_KIND
-from cede.agent.apps.fleet import Fleet
-from cede.agent.apps.workspace import Prepared
+from cede.agent.apps.neighbours import Neighbours
+from cede.agent.apps.rendered import RenderedApp
 from cede.agent.planning.steps import Apply, failed
 from cede.agent.state.record import Record
-from cede.config.errors import CedeError, ConfigError
+from cede.agent.state.store import RecordStore
+from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, annotations, labels, uid
 from cede.diffing.applying import namespaces
 from cede.diffing.fieldsets import FieldPath
@@ -20,23 +20,25 @@ _MOVE_HINT = "If it has moved here, or the app was renamed, sync with --take-ove
 
 
 def settle_claims(
-    steps: list[Apply], prepared: Prepared, record: Record, fleet: Fleet, take_over: bool
+    steps: list[Apply], records: RecordStore, record: Record, neighbours: Neighbours, take_over: bool
 ) -> list[Apply]:
     def is_new_here(step: Apply) -> bool:
         entry = record.entries.get(step.key)
         return step.wanted.tracked and (entry is None or entry.retired or entry.uid != uid(step.live))
 
-    steps = [step if step.wanted.tracked else _shared(step, prepared, fleet, take_over) for step in steps]
+    steps = [step if step.wanted.tracked else _shared(step, records, neighbours, take_over) for step in steps]
     new = {step.key: step.live for step in steps if is_new_here(step)}
     if not new:
         return steps
     contested = {key: uid(live) for key, live in new.items() if applied_by_cede(live)}
-    holders = prepared.target.records.holders(contested) if contested else {}
+    holders = records.holders(contested) if contested else {}
 
     def settled(step: Apply) -> Apply:
         others = {app: wants for app, wants in holders.get(step.key, {}).items() if app != record.app}
-        keeping = [app for app, wants in others.items() if wants and not fleet.has_dropped(app, step.key)]
-        if rivals := fleet.others_wanting(prepared, step.key):
+        keeping = [
+            app for app, wants in others.items() if wants and not neighbours.has_dropped(app, step.key)
+        ]
+        if rivals := neighbours.wanting(step.key):
             error = ConfigError(f"the app {rivals[0]} has it in Git too", where=step.key, hint=_HINT)
         elif keeping and not take_over:
             error = ConfigError(
@@ -49,14 +51,18 @@ def settle_claims(
     return [settled(step) if step.key in new else step for step in steps]
 
 
-def _shared(step: Apply, prepared: Prepared, fleet: Fleet, take_over: bool) -> Apply:
+def _shared(step: Apply, records: RecordStore, neighbours: Neighbours, take_over: bool) -> Apply:
     """What cede adds by itself yields to another app's Git, and to its `managedNamespaceMetadata`."""
     sent, live = step.sent, step.live
     if not (sent and live):
         return step
-    holders = prepared.target.records.holders({step.key: uid(live)}) if applied_by_cede(live) else {}
-    others = [app for app, wants in holders.get(step.key, {}).items() if wants and app != prepared.app.name]
-    if owners := [app for app in others if not fleet.has_dropped(app, step.key)]:
+    holders = records.holders({step.key: uid(live)}) if applied_by_cede(live) else {}
+    others = [
+        app
+        for app, wants in holders.get(step.key, {}).items()
+        if wants and app != neighbours.subject.app.name
+    ]
+    if owners := [app for app in others if not neighbours.has_dropped(app, step.key)]:
         if step.diff.in_sync:
             return replace(step, sent=None)
         hint = "Set its labels and annotations there, and remove managedNamespaceMetadata here."
@@ -65,22 +71,19 @@ def _shared(step: Apply, prepared: Prepared, fleet: Fleet, take_over: bool) -> A
     if step.key.group_kind != NAMESPACE_KIND:
         return step
     for app, path in namespaces.contested(sent, live, step.wanted.manager):
-        if not (take_over or _agrees(fleet, app, step, path)):
+        if not (take_over or _agrees(neighbours, app, step, path)):
             what = f"the app {app} gives {path[-1].removeprefix('f:')} another value"
             hint = "Make their managedNamespaceMetadata agree. If that app is gone, sync with --take-over."
             return failed(step.wanted, ConfigError(what, where=step.key, hint=hint), live)
     return step
 
 
-def _agrees(fleet: Fleet, app: str, step: Apply, path: FieldPath) -> bool:
+def _agrees(neighbours: Neighbours, app: str, step: Apply, path: FieldPath) -> bool:
     """Whether that app is known to want no other value by now. Else two apps could never change one."""
-    with suppress(CedeError):
-        theirs, value = (
-            fleet.prepared(app).desired.objects.get(step.key),
-            namespaces.marks(step.wanted.manifest)[path],
-        )
-        return theirs is None or namespaces.marks(theirs.manifest).get(path, value) == value
-    return False
+    if not isinstance(rendered := neighbours.registry.newest(app), RenderedApp):
+        return False
+    theirs, value = rendered.desired.objects.get(step.key), namespaces.marks(step.wanted.manifest)[path]
+    return theirs is None or namespaces.marks(theirs.manifest).get(path, value) == value
 
 
 def foreign_claims(objects: Iterable[Manifest]) -> list[str]:

@@ -1,14 +1,16 @@
 """An app at a glance. These are the shapes of `cede status -o json`."""
 
-from collections.abc import Iterable
+from msgspec.structs import replace
 
+from cede.agent.apps.holds import Windows, standing_holds
 from cede.agent.apps.target import Target
 from cede.agent.health.rules import app_health, counted_health
-from cede.agent.health.verdicts import State
-from cede.agent.lending.lender import Lender
+from cede.agent.health.verdicts import Health, State
 from cede.agent.planning.plan import Plan
 from cede.agent.rollout.view import RolloutView, describe
-from cede.agent.state.record import Record, SyncEvent
+from cede.agent.state.operation import BEFORE_ALL_WAVES, Operation
+from cede.agent.state.record import Record, Summary, SyncEvent
+from cede.config.apps.application import Application
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.names import DRIVEN_KINDS
@@ -29,6 +31,17 @@ class ObjectStatus(Result, frozen=True, kw_only=True):
         return ObjectKey(self.group, self.kind, self.namespace, self.name)
 
 
+class OperationStatus(Result, frozen=True, kw_only=True):
+    """A sync that is under way."""
+
+    revision: str
+    phase: str
+    wave: int
+    waiting_for: tuple[str, ...]
+    hooks: tuple[str, ...]
+    error: str
+
+
 class AppStatus(Result, frozen=True, kw_only=True):
     name: str
     status: Status = Status.UNKNOWN
@@ -43,6 +56,7 @@ class AppStatus(Result, frozen=True, kw_only=True):
     suspended: bool = False
     holds: tuple[str, ...] = ()  # Why an agent would not sync it now.
     error: str = ""
+    operation: OperationStatus | None = None
 
 
 class StatusReport(Result, frozen=True, kw_only=True):
@@ -50,66 +64,86 @@ class StatusReport(Result, frozen=True, kw_only=True):
     apps: tuple[AppStatus, ...]
 
 
-def status_from_plan(plan: Plan) -> AppStatus:
-    diff, summary = plan.report(), plan.record.summary
-    pairs = [(step.diff, step.live) for step in plan.applies if step.wanted.tracked]
-    leaving = [(each.diff, each.live) for each in plan.removals if each.diff]
-    return AppStatus(
-        name=diff.name,
-        status=diff.status,
-        health=app_health(live for _, live in pairs),
-        source=diff.source,
-        revision=diff.revision,
-        synced_revision=summary.revision,
-        last_sync=next(iter(summary.history), None),
-        objects=tuple(object_status(each.key, live, each) for each, live in (*pairs, *leaving)),
-        rollouts=_rollouts(plan.prepared.target, (live for _, live in (*pairs, *leaving))),
-        warnings=(*diff.warnings, *hidden_edits(diff)),
-    )
-
-
-def hidden_edits(diff: AppDiff) -> list[str]:
-    return [
+def status_from_plan(plan: Plan, diff: AppDiff) -> AppStatus:
+    objects = [_object_status(x.key, x.live, x.diff, x.health) for x in plan.applies if x.wanted.tracked]
+    leaving = [_object_status(x.entry.key, x.live, x.diff) for x in plan.removals if x.diff]
+    hidden = (
         f"{each.key}: {change.by} hides a Git edit to {change.path}"
         for each in diff.objects
         for change in each.kept
         if change.hides_git_edit
-    ]
-
-
-def status_from_record(target: Target, record: Record, error: str = "") -> AppStatus:
-    """All that can be said without Git."""
-    found = target.live.read(dict.fromkeys(key for key, entry in record.entries.items() if not entry.retired))
-    objects = {key: live for key, live in found.items() if not isinstance(live, CedeError)}
-    return AppStatus(
-        name=record.app,
-        health=app_health(objects.values()) if objects else State.UNKNOWN,
-        source=record.summary.source,
-        synced_revision=record.summary.revision,
-        last_sync=next(iter(record.summary.history), None),
-        objects=tuple(object_status(key, live, None) for key, live in objects.items()),
-        rollouts=_rollouts(target, objects.values()),
-        warnings=tuple(dict.fromkeys(str(each) for each in found.values() if isinstance(each, CedeError))),
-        error=error,
+    )
+    return replace(
+        _from_summary(plan.record.summary),
+        status=diff.status,
+        health=app_health(each.health for each in objects),
+        source=diff.source,
+        revision=diff.revision,
+        objects=(*objects, *leaving),
+        warnings=(*diff.warnings, *hidden),
     )
 
 
-def object_status(key: ObjectKey, live: Manifest | None, diff: ObjectDiff | None) -> ObjectStatus:
-    health = counted_health(live) if live else None
+def status_from_record(target: Target, record: Record) -> AppStatus:
+    """All that can be said without Git."""
+    found = target.reader.read(dict.fromkeys(key for key, x in record.entries.items() if not x.retired))
+    objects = [_object_status(key, x, None) for key, x in found.items() if not isinstance(x, CedeError)]
+    return replace(
+        _from_summary(record.summary),
+        health=app_health(each.health for each in objects) if objects else State.UNKNOWN,
+        objects=tuple(objects),
+        warnings=tuple(dict.fromkeys(str(each) for each in found.values() if isinstance(each, CedeError))),
+    )
+
+
+def with_holds(status: AppStatus, target: Target, app: Application | None, windows: Windows) -> AppStatus:
+    suspension = target.marks.suspension(status.name)
+    holds = standing_holds(app, suspension) + (windows.holds(app, target.clock()) if app else [])
+    return replace(status, suspended=suspension is not None, holds=tuple(holds))
+
+
+def with_rollouts(status: AppStatus, target: Target) -> AppStatus:
+    keys = (each.key for each in status.objects if each.key.group_kind in DRIVEN_KINDS)
+    views = (view_of(target, live) for live in map(target.reader.get, keys) if live)
+    return replace(status, rollouts=tuple(views))
+
+
+def view_of(target: Target, rollout: Manifest) -> RolloutView:
+    lender, settings = target.lender(), target.settings
+    return describe(
+        target.cluster, lender, rollout, mode=settings.rollouts, clock=target.clock, settle=settings.settle
+    )
+
+
+def _from_summary(summary: Summary) -> AppStatus:
+    return AppStatus(
+        name=summary.app,
+        source=summary.source,
+        synced_revision=summary.revision,
+        last_sync=next(iter(summary.history), None),
+        operation=_operation_status(summary.running) if summary.running else None,
+    )
+
+
+def _operation_status(running: Operation) -> OperationStatus:
+    return OperationStatus(
+        revision=running.request.revision,
+        phase=running.phase or "PreSync",
+        wave=running.wave if running.wave > BEFORE_ALL_WAVES else 0,
+        waiting_for=tuple(map(str, running.awaited)),
+        hooks=tuple(f"{run.key} {run.state}" for run in running.hooks if run.hook),
+        error=running.error,
+    )
+
+
+def _object_status(
+    key: ObjectKey, live: Manifest | None, diff: ObjectDiff | None, health: Health | None = None
+) -> ObjectStatus:
+    if live and "kind" in live:  # An outline comes with its health.
+        health = counted_health(live)
     return ObjectStatus(
         **key._asdict(),
         action=diff.action if diff else None,
         health=State.MISSING if live is None else health.state if health else None,
         message=(diff.note if diff else "") or (health.message if health else ""),
-    )
-
-
-def _rollouts(target: Target, objects: Iterable[Manifest | None]) -> tuple[RolloutView, ...]:
-    lender, settings = Lender(target.cluster, target.records, target.clock), target.settings
-    return tuple(
-        describe(
-            target.cluster, lender, live, mode=settings.rollouts, clock=target.clock, settle=settings.settle
-        )
-        for live in objects
-        if live and ObjectKey.of(live).group_kind in DRIVEN_KINDS
     )

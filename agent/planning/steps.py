@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from cede.agent.apps.desired import Wanted
+from cede.agent.health.verdicts import Health
 from cede.agent.state.record import Entry
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey
@@ -29,6 +30,8 @@ class Apply:
     matches: Matches | None = None
     warnings: tuple[str, ...] = ()
     update: Manifest | None = None  # The whole object to send instead, where an apply will not do.
+    health: Health | None = None  # Set where only an outline of `live` is kept.
+    remembered: bool = False  # From an earlier plan, so it is planned again before it is written.
 
     @property
     def key(self) -> ObjectKey:

@@ -5,27 +5,24 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from cede.agent.apps.target import Target
+from cede.agent.apps.registry import Registry
 from cede.agent.apps.workspace import Workspace
 from cede.agent.service import heap
-from cede.agent.service.catalog import Catalog
+from cede.agent.service.apps import AppController
 from cede.agent.service.configuration import Configuration
-from cede.agent.service.holds import Windows
-from cede.agent.service.logs import explain
 from cede.agent.service.members import Members
-from cede.agent.service.metrics import Metrics, StateCollector
+from cede.agent.service.metrics import Metrics
 from cede.agent.service.notifications import KINDS_BY_REASON, Notice, Notifier
-from cede.agent.service.placement import Placement
 from cede.agent.service.polling import Poller
 from cede.agent.service.reports import AppReport, RolloutReport
-from cede.agent.service.rollouts import Attendant
-from cede.agent.service.roster import Roster
-from cede.agent.service.services import Services
-from cede.agent.service.site import Site
+from cede.agent.service.rollouts import RolloutController
+from cede.agent.service.watched import WatchedTarget, watched
 from cede.agent.service.workqueue import WorkQueue
 from cede.config.apps.schedules import Interval, Schedule
+from cede.config.errors import explain
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.settings import Settings
 
@@ -51,40 +48,29 @@ class Agent:
         self.metrics = Metrics()
         self._configuration, self._options = configuration, options
         self._notifier = Notifier(options.notify_url, options.notify_format, self.metrics)
-        self._workspace = Workspace(settings, configuration.apps.argocd)
-        self._catalog = Catalog(self._workspace, self._note_news)
         self._news, self._stopping = threading.Event(), False
         self.joining = False  # `run` is waiting for the cluster's first answers.
         self._ticked_at: float | None = None
-        self._untidy, self._trimmed_at = False, 0.0
-        self._sites: dict[Target, Site] = {}
-        self._lock = threading.Lock()
-        self._roster = Roster(settings.concurrency)
-        self._home = self._site(self._workspace.target())
-        self.members = Members(self._home, self._note_news)
-        self._passes = WorkQueue[str]("app", self._pass, settings.concurrency, lane=self._cluster_of)
-        self._poller = Poller(self._catalog, options.schedule, self.metrics, self._looked)
-        self.queues: tuple[WorkQueue[Any], ...] = (self._poller.queue, self._passes, self._roster.queue)
-        self._services = Services(
-            self._catalog,
-            self.metrics,
-            self._notifier,
-            options.timeout,
-            self._passes.add,
-            lambda name: self._poller.ask([name], 0.05),
-            Windows(),
+        self._trimmed_at, self._trimmed_after = 0.0, 0
+        new_target = partial(WatchedTarget, on_record=self._state_changed, on_event=self._event_recorded)
+        self._workspace = Workspace(settings, configuration.apps.argocd, new_target=new_target)
+        self._registry = Registry(self._workspace, on_change=self._news.set)
+        self.rollouts = RolloutController(settings.concurrency)
+        self._home = watched(self._workspace.target())
+        self.members = Members(self._home, self._news.set)
+        outputs = self.metrics, self._notifier
+        self._apps = AppController(
+            self._registry, self.members, self.rollouts, outputs, options.timeout, self._fetch
         )
-        self._placement = Placement(
-            self._services, self.members, self._roster, lambda app: self._site(self._workspace.target(app))
-        )
-        self.metrics.registry.register(StateCollector(self))
+        self._poller = Poller(self._registry, options.schedule, self.metrics, self._apps.fetched)
+        self.queues: tuple[WorkQueue[Any], ...] = (self._poller.queue, self._apps.queue, self.rollouts.queue)
 
     def run(self) -> bool:
         """Until `stop`. Returns whether all the work in hand came to its end."""
         try:
             self._take_configuration()
             self._join()
-            _log.info("started as %s with %d apps", self.members.identity, len(self._catalog.apps))
+            _log.info("started as %s with %d apps", self.members.identity, len(self._registry.apps))
             while not self._stopping:
                 self._tick()
                 self._news.wait(_TICK)
@@ -115,41 +101,36 @@ class Agent:
 
     def apps(self) -> list[AppReport]:
         """From memory. Any thread may call this and the methods that follow."""
-        return [report for name in sorted(self._placement.listed) if (report := self.app(name))]
+        return [report for name in sorted(self._apps.assigned) if (report := self.app(name))]
 
     def app(self, name: str) -> AppReport | None:
-        if (listed := self._placement.listed.get(name)) is None:
+        if (entry := self._apps.assigned.get(name)) is None:
             return None
-        keeper = self._placement.keepers.get(name)
+        findings = self._apps.findings(name)
         return AppReport(
             name=name,
-            project=listed.app.project,
-            automated=listed.app.automated is not None,
+            project=entry.app.project,
+            automated=entry.app.automated is not None,
             schedule=self._poller.schedule(name),
             next_run=self._poller.next_run(name),
-            replica=self._placement.owners.get(name, ""),
-            syncing=keeper is not None and keeper.auto.syncing,
-            findings=self._placement.findings(name),
-            rollouts=self._roster.keys_of(name),
+            replica=self._apps.owners.get(name, ""),
+            syncing=findings is not None and findings.status.operation is not None,
+            findings=findings,
+            rollouts=tuple(self.rollouts.of(name)),
         )
 
     def rollout(self, app: str, key: ObjectKey) -> RolloutReport | None:
-        attendant = self._roster.get(app, key)
-        return attendant.report() if attendant else None
+        return tracked.report() if (tracked := self.rollouts.of(app).get(key)) else None
 
-    def attendants(self) -> list[Attendant]:
-        return self._roster.all()
-
-    def sites(self) -> list[Site]:
-        with self._lock:
-            return list(self._sites.values())
+    def targets(self) -> list[WatchedTarget]:
+        return list(map(watched, self._workspace.targets.values()))
 
     def _join(self) -> None:
         self.joining = True
         try:
             if not self._stopping:
-                self.members.join(self._catalog.apps)
-                self._home.wait_for_state()
+                self.members.join(self._registry.apps)
+                self._home.records.informer.ready()
         finally:
             self.joining = False
 
@@ -157,17 +138,19 @@ class Agent:
         """It must wait for no cluster, since all apps and the liveness probe depend on it."""
         self._news.clear()
         self._reload()
-        if self.members.review() | (self._placement.listed is not self._catalog.apps):
+        if self.members.review() | (self._apps.assigned is not self._registry.apps):
             self._share_out()
-        self._poller.ask(self.members.relayed(self._placement.listed))
+        self._poller.ask(self.members.relayed(self._apps.assigned))
         self._adopt_strays()
-        now, windows = time.time(), self._services.windows
-        for name, keeper in list(self._placement.keepers.items()):
-            if not keeper.auto.syncing and windows.holds(keeper.app, now) != keeper.window_holds:
-                self._passes.add(name)
+        self._apps.check_windows(time.time())
         self._ticked_at = time.monotonic()
-        if self._untidy and self._ticked_at - self._trimmed_at > _TRIM_EVERY and not self._passes.backlog:
-            self._untidy, self._trimmed_at = False, self._ticked_at
+        queue = self._apps.queue
+        if (
+            queue.runs != self._trimmed_after
+            and self._ticked_at - self._trimmed_at > _TRIM_EVERY
+            and not queue.backlog
+        ):
+            self._trimmed_at, self._trimmed_after = self._ticked_at, queue.runs
             heap.trim()
 
     def _reload(self) -> None:
@@ -184,61 +167,40 @@ class Agent:
         afresh = given.argocd != self._workspace.argocd
         if afresh:
             self._workspace.reconfigure(given.argocd)
-        self._catalog.give(given.apps, given.projects, afresh=afresh)
+        self._registry.give(given.apps, given.projects, afresh=afresh)
         self.metrics.config_valid.set(1)
         for warning in given.warnings:
             _log.warning("%s", warning)
 
     def _share_out(self) -> None:
-        self._services.windows = Windows(self._catalog.projects)
-        new = self._placement.share_out()
+        new = self._apps.share_out()
         self._poller.reschedule()
         self._poller.ask(new)
 
-    def _pass(self, name: str) -> None:
-        self._placement.run(name)
-        self._untidy = True
-
-    def _cluster_of(self, name: str) -> tuple[str, str] | None:
-        place = listed.app.destination if (listed := self._catalog.apps.get(name)) else None
-        return (place.name, place.server) if place and not place.in_cluster else None
-
     def _adopt_strays(self) -> None:
         """While an app cannot be read, the apps that it defines are unknown. Their rollouts must go on."""
-        unread = any(each.current is None and each.error for each in self._placement.listed.values())
-        strays: dict[str, Site] = {}
-        for site in self.sites() if unread else ():
-            names = (name for name in site.recorded_apps() if name not in self._placement.listed)
-            strays |= {name: site for name in names if not self.members.is_claimed(name)}
-        self._roster.assign_strays(strays)
+        assigned = self._apps.assigned
+        unread = any(each.current is None and each.error for each in assigned.values())
+        strays: dict[str, WatchedTarget] = {}
+        for target in self.targets() if unread else ():
+            names = (each.app for each in target.records.all_known() if each.app not in assigned)
+            strays |= {name: target for name in names if not self.members.is_claimed(name)}
+        self.rollouts.assign_strays(strays)
 
-    def _looked(self, name: str, news: bool) -> None:
-        keeper = self._placement.keepers.get(name)
-        if news or (keeper and keeper.auto.awaits_look):
-            self._passes.add(name)
-        if keeper and (blind := keeper.site.watches.blind_spots()):
-            keeper.recheck_unwatched(blind)
+    def _fetch(self, name: str) -> None:
+        self._poller.ask([name], 0.05)
 
-    def _site(self, target: Target) -> Site:
-        with self._lock:
-            if target not in self._sites:
-                self._sites[target] = Site(target, self._record_changed, self._event_recorded)
-            return self._sites[target]
-
-    def _record_changed(self, name: str) -> None:
-        self._roster.refresh(name)
-        if name in self._placement.keepers:
-            self._passes.add(name)
+    def _state_changed(self, name: str) -> None:
+        if self._ticked_at is not None or name in self._registry.apps:  # Informers start before the queues.
+            self.rollouts.refresh(name)
+            self._apps.state_changed(name)
 
     def _event_recorded(self, event: Manifest) -> None:
         if kind := KINDS_BY_REASON.get(event.get("reason", "")):
             subject = ObjectKey.of({**event["involvedObject"], "metadata": event["involvedObject"]})
-            app = next((each.app for each in self.attendants() if each.key == subject), "")
+            app = next((each.app for each in self.rollouts.all() if each.key == subject), "")
             rollout = f"{subject.namespace}/{subject.name}"
             self._notifier.send(Notice(event=kind, app=app, rollout=rollout, message=event["message"]))
-
-    def _note_news(self) -> None:
-        self._news.set()
 
     def _shut_down(self) -> bool:
         self._stopping = True
@@ -246,10 +208,9 @@ class Agent:
         self._poller.close()
         for queue in self.queues:
             queue.close()
-        self._placement.close()
         self._workspace.renderer.close()
         drained = all(queue.drain(deadline) for queue in self.queues)
-        drained &= _release(site.close for site in self.sites())
+        drained &= _release(target.close for target in self.targets())
         drained &= _release([self.members.leave])
         self._notifier.close(max(deadline - time.monotonic(), 0))
         self._workspace.jq.close()

@@ -3,25 +3,15 @@
 import json
 import logging
 import sys
-import traceback
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from cede.config.errors import CedeError
+from cede.config.errors import explain
 from cede.diffing.terminal import printable
 
 current_app = ContextVar("current_app", default="")  # For the lines of code that knows of no apps.
 
 _FIELDS = ("app", "event", "revision", "address")
-
-
-def explain(error: BaseException) -> str:
-    """An unforeseen error's own text is left out, because it may quote a Secret."""
-    if isinstance(error, CedeError | OSError):
-        return str(error)
-    frames = traceback.extract_tb(error.__traceback__)[-4:]
-    places = " < ".join(f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in reversed(frames))
-    return f"cede failed unexpectedly ({type(error).__name__} at {places})"
 
 
 class _Lines(logging.Formatter):

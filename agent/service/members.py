@@ -13,12 +13,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from cede.agent.service.informer import Scope
-from cede.agent.service.site import LEASES, Site
+from cede.agent.cluster.cache import LEASES
+from cede.agent.cluster.informer import Scope
+from cede.agent.service.watched import WatchedTarget
 from cede.agent.state.lease import DURATION, has_exited, new_identity
+from cede.agent.state.namespace import with_namespace
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey, annotations, dig
-from cede.config.names import CONTROLLER_MANAGER
 
 _MEMBER_LABEL = "cede.dev/member"
 _APPS_ANNOTATION = "cede.dev/apps-v1"  # Agents with different apps may share a state namespace.
@@ -36,12 +37,12 @@ class _Peer:
 
 
 class Members:
-    def __init__(self, site: Site, on_change: Callable[[], None]) -> None:
+    def __init__(self, target: WatchedTarget, on_change: Callable[[], None]) -> None:
         self.identity = new_identity()
-        self._target, namespace = site.target, site.target.settings.state_namespace
+        self._target, namespace = target, target.settings.state_namespace
         self._key = ObjectKey(LEASES.group, LEASES.kind, namespace, f"cede-member-{_hash(self.identity)}")
         scope = Scope(LEASES, namespace, f"{_MEMBER_LABEL}=true")
-        self._leases = site.watches.informer(scope, lambda _: on_change())
+        self._leases = target.reader.informer(scope, lambda _: on_change())
         self._peers: frozenset[_Peer] = frozenset()
         self._apps = ""
         self._dead: set[ObjectKey] = set()
@@ -60,7 +61,6 @@ class Members:
         """Raises if the cluster cannot be reached, or the Lease may not be written."""
         self.announce(apps)
         self._news.clear()
-        self._target.ensure_state_namespace()
         self._renew()
         self._leases.ready()
         self.review()
@@ -149,7 +149,7 @@ class Members:
             },
             "spec": {"holderIdentity": self.identity, "leaseDurationSeconds": DURATION, "renewTime": stamp},
         }
-        self._target.cluster.apply(lease, CONTROLLER_MANAGER)
+        with_namespace(self._target.cluster, self._target.cluster.apply, lease)
 
 
 def _hash(text: str) -> str:

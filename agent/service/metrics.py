@@ -1,16 +1,8 @@
-"""Prometheus metrics. Counters are kept here; gauges are read from the agent's state at each scrape."""
+"""Prometheus counters and histograms."""
 
-import time
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
-
-if TYPE_CHECKING:
-    from cede.agent.service.agent import Agent
 
 _OUTCOMES = ("Succeeded", "Failed", "Error")
 _SECONDS = (0.01, 0.05, 0.25, 1, 5, 15, 60, 300)
@@ -57,59 +49,3 @@ class Metrics:
         self._fetches.labels(repo).inc()
         self._fetch_failures.labels(repo).inc(failed)
         self._fetch_seconds.observe(seconds)
-
-
-class StateCollector(Collector):
-    def __init__(self, agent: "Agent") -> None:
-        self._agent = agent
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        yield from self._apps()
-        yield from self._rollouts()
-        agent = self._agent
-        yield GaugeMetricFamily(
-            "cede_replicas", "Agents that share the state namespace.", agent.members.count
-        )
-        broken = sum(len(site.watches.blind_spots()) + (not site.connected) for site in agent.sites())
-        yield GaugeMetricFamily("cede_watches_broken", "Watches that are down or refused.", broken)
-        backlog = _gauge("queue_backlog", "Work that is running or due.", "queue")
-        for queue in agent.queues:
-            backlog.add_metric([queue.name], queue.backlog)
-        yield backlog
-
-    def _apps(self) -> Iterator[GaugeMetricFamily]:
-        names = ("app", "project", "sync_status", "health_status", "automated")
-        info = _gauge("app_info", "Always 1, on the replica that keeps the app.", *names)
-        suspended = _gauge("app_suspended", "1 after `cede suspend`.", "app")
-        held = _gauge("app_held", "1 while a suspension, a window or skip-reconcile stops syncs.", "app")
-        contested = _gauge("app_contested_objects", "Objects that a controller keeps changing back.", "app")
-        for report in self._agent.apps():
-            if findings := report.findings:
-                status, automated = findings.status, str(report.automated).lower()
-                info.add_metric([report.name, report.project, status.status, status.health, automated], 1)
-                suspended.add_metric([report.name], status.suspended)
-                held.add_metric([report.name], bool(status.holds))
-                contested.add_metric([report.name], len(findings.contested))
-        yield from (info, suspended, held, contested)
-
-    def _rollouts(self) -> Iterator[GaugeMetricFamily]:
-        names = ("app", "namespace", "rollout")
-        info = _gauge("rollout_info", "Always 1.", *names, "phase")
-        weight = _gauge("rollout_canary_weight", "The canary's percentage, as read back.", *names)
-        waiting = _gauge("rollout_waiting_for_user", "1 at a pause that has no duration.", *names)
-        loans = _gauge("open_loans", "Routes that the rollout has on loan.", *names)
-        age = _gauge("loan_age_seconds", "Age of an open loan.", *names, "route")
-        for attendant in self._agent.attendants():
-            if reading := attendant.reading:
-                labels = [attendant.app, attendant.key.namespace, attendant.key.name]
-                info.add_metric([*labels, reading.phase], 1)
-                weight.add_metric(labels, reading.weight)
-                waiting.add_metric(labels, reading.waiting_for_user)
-                loans.add_metric(labels, len(reading.loans))
-                for route, since in reading.loans.items():
-                    age.add_metric([*labels, str(route)], max(time.time() - since, 0))
-        yield from (info, weight, waiting, loans, age)
-
-
-def _gauge(name: str, description: str, *labels: str) -> GaugeMetricFamily:
-    return GaugeMetricFamily(f"cede_{name}", description, labels=labels)

@@ -10,7 +10,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
-from cede.agent.service.catalog import Catalog, Listed, Look
+from cede.agent.apps.registry import Fetch, Registered, Registry
 from cede.agent.service.metrics import Metrics
 from cede.agent.service.webhooks import repository_key
 from cede.agent.service.workqueue import WorkQueue
@@ -40,10 +40,10 @@ class _CronTrigger(BaseTrigger):  # type: ignore[misc]
 
 class Poller:
     def __init__(
-        self, catalog: Catalog, default: Schedule, metrics: Metrics, on_look: Callable[[str, bool], None]
+        self, registry: Registry, default: Schedule, metrics: Metrics, on_fetch: Callable[[str, bool], None]
     ) -> None:
-        """`on_look` gets an app's name, and whether the look found anything new."""
-        self._catalog, self._default, self._metrics, self._on_look = catalog, default, metrics, on_look
+        """`on_fetch` gets an app's name, and whether the fetch found anything new."""
+        self._registry, self._default, self._metrics, self._on_fetch = registry, default, metrics, on_fetch
         self.queue = WorkQueue[_Repositories]("fetch", self._fetch, _FETCHES_AT_ONCE)
         self._scheduler = BackgroundScheduler(
             timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None}
@@ -56,7 +56,7 @@ class Poller:
 
     def reschedule(self) -> None:
         """One job for each distinct schedule, so that its apps come due together."""
-        apps = self._catalog.apps
+        apps = self._registry.apps
         self._schedules = {name: own_schedule(each.app) or self._default for name, each in apps.items()}
         wanted = {str(schedule): schedule for schedule in self._schedules.values()}
         present = {job.id for job in self._scheduler.get_jobs()}
@@ -73,7 +73,7 @@ class Poller:
         return job.next_run_time.timestamp() if job and job.next_run_time else None
 
     def ask(self, names: Iterable[str], delay: float = 0) -> None:
-        apps = self._catalog.apps
+        apps = self._registry.apps
         groups = {name: _repositories(apps[name].app) for name in names if name in apps}
         with self._lock:
             for name, group in groups.items():
@@ -83,7 +83,7 @@ class Poller:
 
     def users_of(self, urls: Iterable[str]) -> list[str]:
         keys = set(map(repository_key, urls))
-        return [name for name, each in self._catalog.apps.items() if keys & set(_repositories(each.app))]
+        return [name for name, each in self._registry.apps.items() if keys & set(_repositories(each.app))]
 
     def close(self) -> None:
         self._scheduler.shutdown(wait=False)
@@ -98,31 +98,31 @@ class Poller:
             due = self._due.pop(group, set())
         if not due:
             return
-        began, apps = time.time(), self._catalog.apps
+        began, apps = time.time(), self._registry.apps
         sharing = [each for each in apps.values() if set(_repositories(each.app)) & set(group)]
         known: dict[object, tuple[Commit, ...] | CedeError] = {}
-        looks = []
-        for listed in sorted(sharing, key=lambda each: each.app.name not in due):
-            asked = tuple((s.repo_url, s.chart, s.target_revision, s.tag_prefix) for s in listed.app.sources)
-            if listed.app.name in due or listed.latest or set(_repositories(listed.app)) <= set(group):
+        fetches = []
+        for entry in sorted(sharing, key=lambda each: each.app.name not in due):
+            asked = tuple((s.repo_url, s.chart, s.target_revision, s.tag_prefix) for s in entry.app.sources)
+            if entry.app.name in due or entry.latest or set(_repositories(entry.app)) <= set(group):
                 if asked not in known:
-                    known[asked] = self._resolve(listed, began if listed.app.name in due else 0)
-                looks.append((listed, Look(began, known[asked])))
-        news = [self._catalog.note(listed, look, due=listed.app.name in due) for listed, look in looks]
-        for (listed, _), new in zip(looks, news, strict=True):
-            self._on_look(listed.app.name, new)
-        self._account(group, [(each, look) for each, look in looks if each.app.name in due], began)
+                    known[asked] = self._resolve(entry, began if entry.app.name in due else 0)
+                fetches.append((entry, Fetch(began, known[asked])))
+        news = [self._registry.note(entry, fetch, due=entry.app.name in due) for entry, fetch in fetches]
+        for (entry, _), new in zip(fetches, news, strict=True):
+            self._on_fetch(entry.app.name, new)
+        self._account(group, [(each, fetch) for each, fetch in fetches if each.app.name in due], began)
 
-    def _resolve(self, listed: Listed, fetched_after: float) -> tuple[Commit, ...] | CedeError:
+    def _resolve(self, entry: Registered, fetched_after: float) -> tuple[Commit, ...] | CedeError:
         try:
-            return self._catalog.workspace.renderer.resolve(listed.app, fetched_after=fetched_after)
+            return self._registry.workspace.renderer.resolve(entry.app, fetched_after=fetched_after)
         except CedeError as error:
             return error.with_traceback(None)
 
-    def _account(self, group: _Repositories, looks: list[tuple[Listed, Look]], began: float) -> None:
-        failed = [listed.app.name for listed, look in looks if isinstance(look.commits, CedeError)]
-        if looks:
-            label = ", ".join(sorted({display_url(source.repo_url) for source in looks[0][0].app.sources}))
+    def _account(self, group: _Repositories, fetches: list[tuple[Registered, Fetch]], began: float) -> None:
+        failed = [entry.app.name for entry, fetch in fetches if isinstance(fetch.commits, CedeError)]
+        if fetches:
+            label = ", ".join(sorted({display_url(source.repo_url) for source in fetches[0][0].app.sources}))
             self._metrics.fetched(label, time.time() - began, failed=bool(failed))
         failures = self._failures.pop(group, 0)
         if failed:  # The next scheduled run may be a day away.

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import socket
 import threading
-from typing import TYPE_CHECKING
 
 import uvicorn
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -14,10 +13,9 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from cede.agent.service import webhooks
+from cede.agent.service.agent import Agent
+from cede.agent.service.gauges import Gauges
 from cede.config.errors import ConfigError
-
-if TYPE_CHECKING:
-    from cede.agent.service.agent import Agent
 
 LARGEST_PAYLOAD = 5 * 2**20
 _READ_WITHIN = 10.0
@@ -27,7 +25,9 @@ _PER_SECOND, _BURST = 10, 50
 _log = logging.getLogger(__name__)
 
 
-def routes(agent: "Agent", webhook_secret: bytes) -> list[BaseRoute]:
+def routes(agent: Agent, webhook_secret: bytes) -> list[BaseRoute]:
+    agent.metrics.registry.register(Gauges(agent))
+
     def probe(problem: str) -> Response:
         return PlainTextResponse(f"{problem or 'ok'}\n", 503 if problem else 200)
 
@@ -49,7 +49,7 @@ def routes(agent: "Agent", webhook_secret: bytes) -> list[BaseRoute]:
 
 
 class _Receiver:
-    def __init__(self, agent: "Agent", secret: bytes) -> None:
+    def __init__(self, agent: Agent, secret: bytes) -> None:
         self._agent, self._secret = agent, secret
         # Apart, so that strangers cannot use up the provider's allowance.
         self._limits = {known: webhooks.RateLimit(_PER_SECOND, _BURST) for known in (True, False)}

@@ -11,12 +11,13 @@ from collections.abc import Callable, Hashable
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
-from cede.agent.service.logs import explain
+from cede.config.apps.sync_policy import Retry
+from cede.config.errors import CedeError, explain
 
 _Key = TypeVar("_Key", bound=Hashable)
 
 _MOST_THREADS = 256  # For each lane.
-_AFTER_A_CRASH = 10.0
+_BACKOFF = Retry(duration=0.5, max_duration=60)
 
 _log = logging.getLogger(__name__)
 
@@ -27,12 +28,13 @@ class WorkQueue(Generic[_Key]):
     def __init__(
         self,
         name: str,
-        work: Callable[[_Key], None],
+        work: Callable[[_Key], float | None],
         width: int,
         slow: float = 2.0,
         lane: Callable[[_Key], Hashable] = lambda _: None,
     ) -> None:
-        self.name = name
+        """`work` may return when to run again. One that raises is retried, and logs its own `CedeError`."""
+        self.name, self.runs = name, 0
         self._work, self._width, self._slow, self._lane = work, width, slow, lane
         self._changed = threading.Condition()
         self._due: dict[_Key, float] = {}
@@ -41,6 +43,7 @@ class WorkQueue(Generic[_Key]):
         self._lined_up: dict[Hashable, deque[tuple[float, _Key]]] = {}
         self._running: dict[_Key, tuple[Hashable, float]] = {}
         self._handed: SimpleQueue[_Key | None] = SimpleQueue()
+        self._failures: dict[_Key, int] = {}
         self._threads = 0
         self._closed = False
         threading.Thread(target=self._dispatch, name=name, daemon=True).start()
@@ -120,12 +123,18 @@ class WorkQueue(Generic[_Key]):
     def _serve(self) -> None:
         while (key := self._handed.get()) is not None:
             try:
-                self._work(key)
+                delay = self._work(key)
+                self._failures.pop(key, None)
             except Exception as error:
-                _log.error("%s: %s", self.name, explain(error))
-                self.add(key, _AFTER_A_CRASH)
+                if not isinstance(error, CedeError):
+                    _log.error("%s: %s", self.name, explain(error))
+                self._failures[key] = self._failures.get(key, 0) + 1
+                delay = _BACKOFF.delay(self._failures[key])
+            if delay is not None:
+                self.add(key, delay)
             with self._changed:
                 del self._running[key]
+                self.runs += 1
                 if key in self._due:
                     self._push(key)
                 self._changed.notify_all()

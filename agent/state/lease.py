@@ -9,11 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
 
 from cede.agent.clock import Clock, parse_timestamp
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict, NotFound
+from cede.agent.state.namespace import with_namespace
 from cede.config.errors import CedeError, ClusterError
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, digest
 
@@ -22,7 +22,6 @@ WANTED_BY = "cede.dev/wanted-by"  # Someone is waiting, and the holder should le
 _RENEW_EVERY = 3.0
 _TRUSTED_FOR = 10.0  # The rest of the duration is for a write that is already on its way.
 _CLOCK_SKEW = 60.0
-_POLL = 0.2
 
 
 class LeaseError(CedeError):
@@ -48,6 +47,11 @@ class Lease:
     def held(self) -> bool:
         return self._renewed_at is not None and self._clock() - self._renewed_at < _TRUSTED_FOR
 
+    @property
+    def last_renewal(self) -> object:
+        """Another holder's, as last seen. It changes for as long as that one lives."""
+        return self._sighting[0]
+
     def check(self) -> None:
         """Pass this to `Cluster.guarded`."""
         if not self.held:
@@ -69,25 +73,6 @@ class Lease:
                 self._cluster.patch(self.key, {"metadata": {"annotations": {WANTED_BY: self.identity}}})
         return False
 
-    def acquire(self, timeout: float, *, ask: bool = True) -> Self:
-        deadline = time.monotonic() + timeout
-        while not self.try_acquire(ask=ask):
-            if time.monotonic() > deadline:
-                hint = "Wait for it to finish, or give a longer --timeout."
-                raise LeaseError(f"{self.holder} is at work on this app", where=self.key, hint=hint)
-            time.sleep(_POLL)
-        return self
-
-    def acquire_if_unattended(self) -> bool:
-        """False once the holder shows that it is alive. A dead holder's Lease is waited out."""
-        first = None
-        while not self.try_acquire():
-            first = first or self._sighting[0]
-            if self._sighting[0] != first:
-                return False
-            time.sleep(_POLL)
-        return True
-
     def release(self) -> None:
         """Never raises: a Lease that could not be released runs out."""
         self._released.set()
@@ -101,11 +86,12 @@ class Lease:
         if not (earlier.wanted or dig(earlier._stored, "spec", "holderIdentity")):
             self._left_free = earlier._stored
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.release()
+    def renew(self) -> None:
+        with self._lock, suppress(ClusterError):
+            if self._renewed_at is not None:
+                self._rewrite(self.identity)
+        if self.wanted and self.on_wanted:
+            self.on_wanted()
 
     def _take(self, stored: Manifest | None) -> bool:
         self._write(stored, self.identity, first=True)
@@ -114,13 +100,8 @@ class Lease:
         return True
 
     def _keep(self, released: threading.Event) -> None:
-        while not released.wait(_RENEW_EVERY):
-            with self._lock, suppress(ClusterError):
-                if self._renewed_at is None:
-                    return
-                self._rewrite(self.identity)
-            if self.wanted and self.on_wanted:
-                self.on_wanted()
+        while not released.wait(_RENEW_EVERY) and self._renewed_at is not None:
+            self.renew()
 
     def _rewrite(self, holder: str) -> None:
         try:
@@ -143,8 +124,9 @@ class Lease:
                 "annotations": {k: v for k, v in annotations(stored).items() if k != WANTED_BY},
             }
         lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
+        cluster = self._cluster
         try:
-            self._stored = self._cluster.update(lease) if stored else self._cluster.create(lease)
+            self._stored = cluster.update(lease) if stored else with_namespace(cluster, cluster.create, lease)
         except Conflict:
             # A retry of a write whose answer was lost conflicts with itself.
             landed = self._cluster.get(self.key)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from cede.agent.state.operation import Operation
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.traffic import Stored
 from cede.diffing.fieldsets import FieldPath
@@ -65,6 +66,12 @@ class Summary(Stored, frozen=True):
     rollouts: tuple[ObjectKey, ...] = ()
     hooks: str = ""  # A digest of the hooks that last ran to the end. Empty while they are owed.
     confined: bool = False  # By an AppProject. For whoever drives its rollouts without the Application.
+    children: tuple[str, ...] = ()  # The apps that it defines.
+    operation: Operation | None = None  # The last sync, or the one under way.
+
+    @property
+    def running(self) -> Operation | None:
+        return self.operation if self.operation and not self.operation.outcome else None
 
 
 @dataclass(frozen=True)

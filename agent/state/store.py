@@ -18,6 +18,7 @@ import msgspec
 
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict, NotFound
+from cede.agent.state import operation
 from cede.agent.state.record import FORMAT_VERSION, Bucket, Entry, Record, Summary
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, dig
@@ -33,6 +34,10 @@ _Value = TypeVar("_Value")
 
 class RecordError(CedeError):
     """A record that cannot be trusted. Nothing is synced or pruned from it."""
+
+
+class RecordConflict(Conflict):
+    """Someone else has saved the record, or deleted it, since it was loaded."""
 
 
 def state_name(app: str) -> str:
@@ -68,11 +73,16 @@ class RecordStore:
                 return self._open(head)
         raise self._damaged(state_name(app), "a part of it is missing")
 
-    def version(self, app: str) -> str:
-        """The `resource_version` that loading the record would give."""
-        return str(
-            dig(self._cluster.get(self._key(state_name(app))), "metadata", "resourceVersion", default="")
-        )
+    def get(self, key: ObjectKey) -> Manifest | None:
+        """A head, or a mark beside one."""
+        return self._cluster.get(key)
+
+    def seen_at(self, app: str) -> float:
+        """When the record was last seen to change, where it is watched."""
+        return 0.0
+
+    def forget(self, app: str) -> None:
+        """Free what is kept in memory of an app that this process no longer works on."""
 
     def summaries(self) -> list[Summary]:
         return sorted((self._summary(head) for head in self._heads()), key=lambda summary: summary.app)
@@ -97,7 +107,7 @@ class RecordStore:
         return found
 
     def save(self, record: Record, *, interim: bool = False) -> Record:
-        """Raises `Conflict` if someone else saved it since it was loaded. `interim` leaves the tidying."""
+        """Raises `RecordConflict` if it has changed since it was loaded. `interim` leaves the tidying."""
         name = state_name(record.app)
         spread = _spread(record)
         buckets, inline = [], {}
@@ -127,16 +137,15 @@ class RecordStore:
         return saved
 
     def _write_head(self, head: Manifest) -> Manifest:
+        key, cluster = ObjectKey.of(head), self._cluster
         try:
-            return (self._cluster.update if "resourceVersion" in head["metadata"] else self._cluster.create)(
-                head
-            )
-        except Conflict:
+            return cluster.update(head) if "resourceVersion" in head["metadata"] else cluster.create(head)
+        except (Conflict, NotFound):
             # A retry of a write whose answer was lost conflicts with itself.
-            stored = self._cluster.get(ObjectKey.of(head))
+            stored = self._cluster.get(key)
             if stored and all((stored.get(part) or {}) == head[part] for part in ("data", "binaryData")):
                 return stored
-            raise
+            raise RecordConflict("the record changed meanwhile", status=409, where=key) from None
 
     def _save_parts(self, head: str, blob: bytes, stored: tuple[str, ...]) -> tuple[str, ...]:
         names = []
@@ -178,7 +187,11 @@ class RecordStore:
         if version > FORMAT_VERSION:
             what = f"a newer cede wrote this record (format {version}; this one reads {FORMAT_VERSION})"
             raise RecordError(what, where=self._key(name), hint="Upgrade cede. Nothing was changed.")
-        return self._decode(name, dig(head, "data", "summary", default=""), Summary)
+        summary = self._decode(name, dig(head, "data", "summary", default=""), Summary)
+        if summary.running and summary.running.version > operation.FORMAT_VERSION:
+            what = f"a newer cede is syncing this app (format {summary.running.version})"
+            raise RecordError(what, where=self._key(name), hint="Upgrade cede. Nothing was changed.")
+        return summary
 
     def _decode(self, name: str, text: str | bytes, kind: type[_Value]) -> _Value:
         try:

@@ -1,13 +1,27 @@
-"""What a sync waits for before its next step: health between waves, and a new kind to be served."""
+"""What a sync has to wait for. Nothing here waits: it raises, and the sync is carried on later."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 
 from cede.agent.apps.desired import Wanted
-from cede.agent.apps.workspace import Prepared
-from cede.agent.health.waits import obstacle_of
-from cede.agent.sync.patience import OutOfTime, Patience
+from cede.agent.cluster.discovery import Discovery
+from cede.agent.cluster.reader import Reader
+from cede.agent.health.waits import obstacle_of, pause_of
+from cede.agent.planning.claims import is_in_flight
 from cede.config.errors import CedeError
-from cede.config.manifest import ObjectKey, api_version
+from cede.config.manifest import Manifest, ObjectKey, uid
+from cede.config.names import DRIVEN_KINDS
+
+_UNTIL_SERVED = 0.1
+
+
+class Waiting(Exception):
+    def __init__(
+        self, keys: list[ObjectKey], what: str, *, timed: bool = True, poll: float | None = None
+    ) -> None:
+        """`timed` is false for a rollout, which has its own deadlines. `poll` is for what no watch shows."""
+        super().__init__(what)
+        self.keys, self.timed, self.poll = keys, timed, poll
 
 
 class Unhealthy(CedeError):
@@ -16,46 +30,50 @@ class Unhealthy(CedeError):
         self.key = key
 
 
-class Gates:
-    def __init__(self, prepared: Prepared, patience: Patience) -> None:
-        self._objects, self._target, self._patience = prepared.desired.objects, prepared.target, patience
+def obstacle(key: ObjectKey, live: Manifest | CedeError | None, reader: Reader) -> str:
+    """Why the object is not healthy yet. Raises where waiting will not help."""
+    if isinstance(live, CedeError):
+        raise live
+    if live is None:
+        raise Unhealthy(key, "it was deleted before it was seen to be healthy")
+    found = obstacle_of(live, reader.get)
+    if found and found.failed:
+        raise Unhealthy(key, found.reason)
+    return f"{key} ({found.reason})" if found else ""
 
-    def await_health(self, keys: Sequence[ObjectKey]) -> None:
-        pending = {
-            key: api_version(self._objects[key].manifest) if key in self._objects else None for key in keys
-        }
 
-        def obstacle() -> str:
-            awaited = ""
-            for key, live in self._target.reads.read(pending).items():
-                if isinstance(live, CedeError):
-                    raise live
-                if live is None:
-                    raise Unhealthy(key, "it was deleted before it was seen to be healthy")
-                if found := obstacle_of(live, self._target.cluster.get):
-                    if found.failed:
-                        raise Unhealthy(key, found.reason)
-                    awaited = awaited or f"{key} ({found.reason})"
-                else:
-                    del pending[key]
-            return awaited
+def require_health(reader: Reader, versions: Mapping[ObjectKey, str | None]) -> None:
+    """A cache may lag behind another process's write, so it is believed only when it says to wait."""
+    if reader is not reader.direct:
+        with suppress(Unhealthy):
+            _require_health(reader, versions)
+    _require_health(reader.direct, versions)
 
-        try:
-            self._patience.until(obstacle)
-        except OutOfTime as error:
-            raise Unhealthy(next(iter(pending)), str(error)) from None
 
-    def await_served(self, crd: Wanted) -> None:
-        spec, discovery = crd.manifest["spec"], self._target.cluster.discovery
-        group, kind = spec["group"], spec["names"]["kind"]
+def require_gone(reader: Reader, key: ObjectKey, its_uid: str) -> None:
+    if (live := reader.direct.get(key)) and uid(live) == its_uid:
+        held_by = ", ".join(live["metadata"].get("finalizers", ()))
+        raise Waiting([key], f"{key} to go" + (f" (finalizers: {held_by})" if held_by else ""))
 
-        def obstacle() -> str:
-            versions = (version["name"] for version in spec["versions"] if version.get("served"))
-            served = all(discovery.find(group, kind, version, max_age=0) for version in versions)
-            return "" if served else f"{kind} to be served"
 
-        self.await_health([crd.key])
-        try:
-            self._patience.until(obstacle)
-        except OutOfTime as error:
-            raise Unhealthy(crd.key, str(error)) from None
+def require_served(discovery: Discovery, crd: Wanted) -> None:
+    spec = crd.manifest["spec"]
+    group, kind = spec["group"], spec["names"]["kind"]
+    versions = (version["name"] for version in spec["versions"] if version.get("served"))
+    if not all(discovery.find(group, kind, version, max_age=0) for version in versions):
+        raise Waiting([crd.key], f"{kind} to be served", poll=_UNTIL_SERVED)
+
+
+def _require_health(reader: Reader, versions: Mapping[ObjectKey, str | None]) -> None:
+    found = reader.read(versions)
+    awaited = {key: why for key in versions if (why := obstacle(key, found[key], reader))}
+    if awaited:
+        timed = [key for key in awaited if not _is_rolling_out(key, found[key])]
+        keys = timed or list(awaited)
+        raise Waiting(keys, awaited[keys[0]], timed=bool(timed))
+
+
+def _is_rolling_out(key: ObjectKey, live: object) -> bool:
+    if key.group_kind not in DRIVEN_KINDS or not isinstance(live, dict):
+        return False
+    return is_in_flight(live) or pause_of(live) is not None

@@ -1,66 +1,145 @@
-"""Starts hooks and clears them away. They are not in the record, so each carries its app's name."""
+"""Runs each hook once for each sync. Hooks are not in the record, so each carries its app's name."""
 
+import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from cede.agent.apps.desired import Wanted
-from cede.agent.apps.ordering import Phase, delete_policies
+from msgspec.structs import replace
+
+from cede.agent.apps.ordering import delete_policies, hook_phases
+from cede.agent.apps.rendered import Hook
+from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict
+from cede.agent.cluster.reader import Reader
+from cede.agent.health.rules import counted_health
 from cede.agent.planning.prediction import put_new
-from cede.agent.sync.writing import Writer
+from cede.agent.state.operation import HookRun, Operation
+from cede.agent.sync.gates import Unhealthy, Waiting, obstacle, require_gone
+from cede.agent.sync.journal import Journal
 from cede.config.errors import ConfigError
-from cede.config.manifest import Manifest, ObjectKey, annotations, uid
+from cede.config.manifest import Manifest, ObjectKey, annotations, digest, labels, uid
 from cede.config.names import SYNC_MANAGER
 from cede.diffing.ownership import applied_by_cede
 
 HOOK_OF = "cede.dev/hook-of"
+_HOOK_RUN = "cede.dev/hook-run"
 _HOLD_DATA = ("Namespace", "CustomResourceDefinition", "PersistentVolumeClaim")  # Applied, never deleted.
+# These put their name, with a suffix of their own, into a label.
+_LONGEST_NAME, _LONGEST_NAMES = 63, {"CronJob": 52, "StatefulSet": 52}
+_INSTANCE_LABELS = ("app.kubernetes.io/instance", "argocd.argoproj.io/instance")
+_ARGO_MANAGERS = ("argocd-controller", "argocd-application-controller")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Hooks:
-    writer: Writer
-    started_at: float
-    _started: dict[ObjectKey, Manifest] = field(default_factory=dict)
+    cluster: Cluster  # Guarded by the Lease.
+    reader: Reader
+    journal: Journal
 
-    def key_of(self, hook: Wanted, phase: Phase) -> ObjectKey:
-        if hook.key.name:
-            return hook.key
-        revision = self.writer.plan.prepared.rendering.revision[:7].replace("+", "-")
-        suffix = f"{revision}-{phase.name}-{int(self.started_at)}".lower()
-        return hook.key._replace(name=hook.manifest["metadata"]["generateName"] + suffix)
+    def key_of(self, hook: Hook) -> ObjectKey:
+        if run := self.journal.run_of(hook.id):
+            return run.key
+        key, operation = hook.wanted.key, self.journal.operation
+        if key.name:
+            return key
+        revision = re.sub(r"[^a-z0-9]", "-", operation.request.revision[:7].lower())
+        suffix = f"{revision}-{hook.phase.name.lower()}-{self._token(hook)[:6]}"
+        room = _LONGEST_NAMES.get(key.kind, _LONGEST_NAME) - len(suffix)
+        return key._replace(name=hook.prefix[:room] + suffix)
 
-    def start(self, hook: Wanted, key: ObjectKey) -> None:
-        """What an earlier run left goes first, whatever the policy: a finished Job would not run again."""
-        cluster, app = self.writer.cluster, self.writer.plan.record.app
-        left = cluster.get(key)
-        if left and key.kind not in _HOLD_DATA:
-            entry = self.writer.plan.record.entries.get(key)  # It was an ordinary object until now.
-            if not (_is_hook_of(left, app) or (entry and entry.uid == uid(left))):
-                what = "an object of this hook's name exists, and is not this app's hook"
-                raise ConfigError(what, where=key, hint="Delete it, or rename the hook.")
-            cluster.delete(key, uid(left))
-            self.writer.wait_until_gone({key: uid(left)})
-        metadata = {
-            **hook.manifest["metadata"],
-            "name": key.name,
-            "annotations": {**annotations(hook.manifest), HOOK_OF: app},
-        }
-        self._started[key] = put_new(cluster, {**hook.manifest, "metadata": metadata}, SYNC_MANAGER)
+    def start(self, hook: Hook) -> None:
+        """What an earlier sync left goes first, whatever the policy: a finished Job would not run again."""
+        run, key, manifest = self.journal.run_of(hook.id), self.key_of(hook), hook.wanted.manifest
+        if run and run.uid:
+            return
+        live, token = self.cluster.get(key), self._token(hook)
+        if run is None:
+            policies = () if key.kind in _HOLD_DATA else sorted(delete_policies(manifest))
+            self.journal.note_run(run := HookRun(hook.id, key, delete_on=tuple(policies)))
+            self.journal.store()
+        if live is None or annotations(live).get(_HOOK_RUN) != token:
+            self.journal.begin()
+            if live and key.kind not in _HOLD_DATA:
+                self._remove(live)
+            marks = {**annotations(manifest), HOOK_OF: self.journal.record.app, _HOOK_RUN: token}
+            metadata = {**manifest["metadata"], "name": key.name, "annotations": marks}
+            live = put_new(self.cluster, {**manifest, "metadata": metadata}, SYNC_MANAGER)
+        self.journal.note_run(replace(run, uid=uid(live), inert=counted_health(live) is None))
+
+    def require_success(self, hooks: list[Hook]) -> None:
+        """Each one's end is noted, since a finished Job may be gone before the others have ended."""
+        setbacks: list[Waiting | Unhealthy] = []
+        for hook in hooks:
+            run = self.journal.run_of(hook.id)
+            if run is None or run.state != "running":
+                continue
+            try:
+                _require_end(self.reader, run)
+                self.journal.note_run(replace(run, state="succeeded"))
+                self.journal.note(run.key, "ran", f"{hook.phase.name} hook")
+            except Waiting as waiting:
+                setbacks.append(waiting)
+            except Unhealthy as failure:
+                self.journal.note_run(replace(run, state="failed"))
+                setbacks.insert(0, failure)
+        if setbacks:
+            raise setbacks[0]
 
     def clear(self, *, succeeded: bool) -> None:
         """As in Argo CD, it is the whole sync that succeeds or fails."""
         policy = "HookSucceeded" if succeeded else "HookFailed"
-        for key, live in self._started.items():
-            if policy in delete_policies(live) and key.kind not in _HOLD_DATA:
-                with suppress(Conflict):
-                    self.writer.cluster.delete(key, uid(live))
+        if spent := [run for run in self.journal.operation.hooks if run.uid and policy in run.delete_on]:
+            self.journal.store()  # Or after a crash they would seem to have vanished before their end.
+        for run in spent:
+            with suppress(Conflict):
+                self.cluster.delete(run.key, run.uid)
+
+    def _token(self, hook: Hook) -> str:
+        return digest([self.journal.operation.id, hook.id])[:12]
+
+    def _remove(self, left: Manifest) -> None:
+        key, record = ObjectKey.of(left), self.journal.record
+        entry = record.entries.get(key)  # It was an ordinary object until now.
+        if not (is_hook_of(left, record.app) or (entry and entry.uid == uid(left))):
+            what = "an object of this hook's name exists, and is not this app's hook"
+            raise ConfigError(what, where=key, hint="Delete it, or rename the hook.")
+        if "deletionTimestamp" not in left["metadata"]:
+            self.cluster.delete(key, uid(left))
+        require_gone(self.reader, key, uid(left))
 
 
-def _is_hook_of(live: Manifest, app: str) -> bool:
+def running_hook(reader: Reader, operation: Operation) -> Waiting | None:
+    """No later sync cuts a hook short, or starts a second copy beside it."""
+    for run in (each for each in operation.hooks if each.state == "running"):
+        try:
+            _require_end(reader, run)
+        except Waiting as waiting:
+            return waiting
+        except Unhealthy:
+            continue
+    return None
+
+
+def is_hook_of(live: Manifest, app: str) -> bool:
     marks, key = annotations(live), ObjectKey.of(live)
     if marks.get(HOOK_OF) == app:
         return applied_by_cede(live)  # A copy of the annotation proves nothing.
-    # Argo CD's last run of it, before the move to cede.
-    argo_app, _, identity = marks.get("argocd.argoproj.io/tracking-id", "").partition(":")
-    return argo_app.rpartition("_")[2] == app and identity.endswith(f"/{key.kind}:{key.namespace}/{key.name}")
+    # Otherwise it may be Argo CD's last run, from before the move to cede.
+    if tracking := marks.get("argocd.argoproj.io/tracking-id"):
+        instance, _, identity = tracking.partition(":")
+        # For a cluster-scoped object, Argo CD puts the destination's namespace there.
+        place = re.escape(key.namespace) or "[^/]*"
+        named = re.fullmatch(rf".*/{key.kind}:{place}/{re.escape(key.name)}", identity)
+        return bool(named) and instance.rpartition("_")[2] == app
+    # Helm uses the label too, and any chart may set it.
+    managers = {entry.get("manager") for entry in live["metadata"].get("managedFields", ())}
+    instances = {labels(live).get(name, "").rpartition("_")[2] for name in _INSTANCE_LABELS}
+    is_hook = bool(hook_phases(live)) and (app in instances or not managers.isdisjoint(_ARGO_MANAGERS))
+    return is_hook and app in {*instances, *labels(live).values()}
+
+
+def _require_end(reader: Reader, run: HookRun) -> None:
+    reader.watch([run.key])
+    live = reader.direct.get(run.key)
+    if why := obstacle(run.key, live if run.uid in ("", uid(live)) else None, reader):
+        raise Waiting([run.key], why)

@@ -1,8 +1,10 @@
 """Asks RBAC about every write of a plan before the first one, so that a sync is not left half done."""
 
+from contextlib import suppress
 from math import inf
 
-from cede.agent.apps.confining import routes_named_by, user_of
+from cede.agent.apps.confining import routes_named_by
+from cede.agent.apps.target import Target
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.discovery import Resource
 from cede.agent.cluster.errors import Forbidden
@@ -17,23 +19,24 @@ _NAMED = 4
 _BELIEVED_FOR = 30.0  # So that the apps of one commit share each answer. A refusal is never kept.
 
 
-def require_permissions(plan: Plan, *, driving: bool) -> None:
-    target = plan.prepared.target
+def require_permissions(plan: Plan, target: Target, *, driving: bool) -> None:
     cluster = target.cluster
     for step in plan.applies:
         if isinstance(step.error, Forbidden):
             raise step.error
-    if user := user_of(plan.prepared.app, cluster):
-        _require(plan, cluster.impersonating(user), _object_needs(plan) | _route_needs(plan), user)
+    if user := plan.rendered.user:
+        _require(
+            plan, target, cluster.impersonating(user), _object_needs(plan) | _route_needs(plan, target), user
+        )
     if target.may_do_anything is None:
         target.may_do_anything = cluster.allows("*", _EVERYTHING)
     if not target.may_do_anything:
-        needs = _own_needs(plan, driving) | (set() if user else _object_needs(plan))
-        _require(plan, cluster, needs, "these credentials")
+        needs = _own_needs(plan, target, driving) | (set() if user else _object_needs(plan))
+        _require(plan, target, cluster, needs, "these credentials")
 
 
-def _require(plan: Plan, cluster: Cluster, needs: set[_Need], who: str) -> None:
-    target, now = plan.prepared.target, plan.prepared.target.clock()
+def _require(plan: Plan, target: Target, cluster: Cluster, needs: set[_Need], who: str) -> None:
+    now = target.clock()
 
     def lacks(need: _Need) -> str:
         verb, group, kind, namespace = need
@@ -60,22 +63,22 @@ def _need(key: ObjectKey, *verbs: str) -> set[_Need]:
     return {(verb, key.group, key.kind, key.namespace) for verb in verbs}
 
 
-def _own_needs(plan: Plan, driving: bool) -> set[_Need]:
-    target = plan.prepared.target
+def _own_needs(plan: Plan, target: Target, driving: bool) -> set[_Need]:
     state = target.settings.state_namespace
     needs = _need(ObjectKey("", "ConfigMap", state, ""), "create", "update")
     needs |= _need(ObjectKey("coordination.k8s.io", "Lease", state, ""), "get", "create", "update")
-    if target.lacks_state_namespace():
-        needs |= _need(ObjectKey("", "Namespace", "", ""), "create")
+    with suppress(Forbidden):  # A confined cede may not look; its first write will tell.
+        if not (plan.record.resource_version or target.cluster.get(ObjectKey("", "Namespace", "", state))):
+            needs |= _need(ObjectKey("", "Namespace", "", ""), "create")
     for step in plan.writes:
         if driving and step.key.group_kind in DRIVEN_KINDS:
             needs |= _need(ObjectKey("apps", "ReplicaSet", step.key.namespace, ""), "list", "create", "patch")
     return needs
 
 
-def _route_needs(plan: Plan) -> set[_Need]:
+def _route_needs(plan: Plan, target: Target) -> set[_Need]:
     """The engine writes routes as cede, so an account's Rollout may name only those that it could write."""
-    desired, get = plan.prepared.desired, plan.prepared.target.cluster.get
+    desired, get = plan.rendered.desired, target.cluster.get
     routes = [
         key for each in desired.objects.values() for key in routes_named_by(each.manifest, desired, get)
     ]
@@ -88,7 +91,7 @@ def _object_needs(plan: Plan) -> set[_Need]:
         verbs = {Action.CREATE: ["create"], Action.REPLACE: ["create", "delete"]}.get(step.diff.action, [])
         needs |= _need(step.key, "patch", *verbs)
     for hook in plan.hooks:
-        needs |= _need(hook.key, "get", "create", "patch", "delete")
+        needs |= _need(hook.wanted.key, "get", "create", "patch", "delete")
     for removal in plan.deletions:
         needs |= _need(removal.entry.key, "delete")
     return needs

@@ -1,5 +1,6 @@
 """Carries out the plan for single objects. Every write is guarded by what the plan saw."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -7,13 +8,13 @@ import msgspec
 
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Conflict, NotFound
+from cede.agent.cluster.reader import Reader
 from cede.agent.lending.portions import guarded
 from cede.agent.planning.comparing import TRIES
-from cede.agent.planning.plan import Plan
 from cede.agent.planning.prediction import put_new, put_whole
 from cede.agent.planning.steps import Apply, Removal
 from cede.agent.state.record import Entry
-from cede.agent.sync.patience import Patience
+from cede.agent.sync.gates import require_gone
 from cede.config.manifest import Manifest, ObjectKey, api_version, uid
 from cede.config.names import DRIVEN_KINDS
 from cede.diffing import ownership
@@ -27,55 +28,36 @@ _NEVER_IN_FOREGROUND = {"ConfigMap", "Secret", "Service", "ServiceAccount", "Nam
     kind for _, kind in DRIVEN_KINDS
 }
 
+Replan = Callable[[Apply], Apply]
+
 
 @dataclass(frozen=True)
 class Writer:
     cluster: Cluster  # Guarded by the Lease.
-    plan: Plan
-    patience: Patience
+    reader: Reader
+    replan: Replan
 
     def apply(self, step: Apply) -> tuple[Action, Entry | None]:
         """If the object has changed since it was planned, it is planned again."""
-        if step.deferred:
-            step = self._plan_again(step)
+        if step.deferred or step.remembered:
+            step = self.replan(step)
         for _ in range(TRIES):
             try:
                 return step.diff.action, self._write(step)
             except (Conflict, NotFound) as error:
                 if step.live is None and isinstance(error, NotFound):
                     raise
-                action, step = step.diff.action, self._plan_again(step)
+                action, step = step.diff.action, self.replan(step)
                 if not step.writes and not step.error:
                     return action, step.entry  # Our own write had landed, and its answer was lost.
         return step.diff.action, self._write(step)
 
-    def delete(self, removal: Removal) -> None:
+    def delete(self, removal: Removal, policy: str) -> None:
         key = removal.entry.key
-        policy = self.plan.prepared.app.options.prune_propagation_policy
         if policy == "foreground" and (key.kind in _NEVER_IN_FOREGROUND or key.group.endswith(".k8s.io")):
             policy = "background"
         with suppress(Conflict):  # Another object has its name now, so ours is gone.
             self.cluster.delete(key, removal.entry.uid, propagation=policy.capitalize())
-
-    def wait_until_gone(self, objects: dict[ObjectKey, str]) -> None:
-        """`objects` are given with their UIDs."""
-        left = dict(objects)
-
-        def obstacle() -> str:
-            for key in list(left):
-                live = self.cluster.get(key)
-                if uid(live) == left[key]:
-                    assert live is not None
-                    held_by = ", ".join(live["metadata"].get("finalizers", ()))
-                    return f"{key} to go" + (f" (finalizers: {held_by})" if held_by else "")
-                del left[key]
-            return ""
-
-        self.patience.until(obstacle)
-
-    def _plan_again(self, step: Apply) -> Apply:
-        live = self.cluster.get(step.key, api_version(step.wanted.manifest))
-        return self.plan.comparer.compare(step.wanted, live, self.plan.record.entries.get(step.key))
 
     def _write(self, step: Apply) -> Entry | None:
         if step.error:
@@ -84,8 +66,9 @@ class Writer:
         if sent is None or step.entry is None:
             return step.entry
         if live and step.diff.action == Action.REPLACE:
-            self.cluster.delete(step.key, uid(live))
-            self.wait_until_gone({step.key: uid(live)})
+            if "deletionTimestamp" not in live["metadata"]:
+                self.cluster.delete(step.key, uid(live))
+            require_gone(self.reader, step.key, uid(live))
             live = None
         if not live:
             stored = put_new(self.cluster, sent, step.wanted.manager)

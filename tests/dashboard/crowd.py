@@ -40,6 +40,7 @@ class Crowd:
         names = (f"{TEAMS[number % 4]}-{number:03}" for number in range(1000))
         self.reports = {name: app_report(name) for name in names}
         self.members = SimpleNamespace(identity="here", count=1)
+        self.rollouts = SimpleNamespace(all=list)
         self.unready = ""
         self._server = None
 
@@ -76,9 +77,6 @@ class Crowd:
 
     def app(self, name):
         return self.reports.get(name)
-
-    def attendants(self):
-        return []
 
     def why_unready(self):
         return self.unready

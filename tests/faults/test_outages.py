@@ -99,11 +99,12 @@ def test_retry_after_is_waited_for_and_a_hung_connection_is_given_up(app, proxy,
     assert app.get("ConfigMap", "settings")["data"] == {"level": "1"}
 
 
-def test_an_outage_that_outlasts_the_retries_is_an_error_and_the_next_sync_goes_on(app, proxy, quick_retries):
+def test_an_outage_that_outlasts_the_timeout_is_an_error_and_the_next_sync_goes_on(app, proxy, quick_retries):
     app.deploy(config_map("old"), config_map(level="1"))
     line = proxy.line(lambda call: Refuse(503) if call.writes and call.path.endswith("/settings") else None)
     app.commit(config_map(level="2"), without=[config_map("old")])
-    assert "answered 503" in app.sync("--prune", "--kubeconfig", line.kubeconfig, expect=2).output
+    flags = "--prune", "--timeout", "1s", "--kubeconfig", line.kubeconfig
+    assert "answered 503" in app.sync(*flags, expect=2).output
     assert app.get("ConfigMap", "old")
     app.sync("--prune")
     assert app.get("ConfigMap", "old") is None

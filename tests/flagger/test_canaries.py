@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from cede.agent.apps.fleet import Fleet
 from cede.agent.apps.loading import load_apps
+from cede.agent.apps.registry import Registry
 from cede.agent.apps.workspace import Workspace
 from cede.agent.planning.planner import make_plan
 from cede.agent.planning.steps import Choices
@@ -318,11 +318,13 @@ def test_the_agent_runs_a_canary_with_self_heal_on(app, watched, hooks, sandbox,
 def test_a_render_from_before_flagger_appeared_is_not_synced(app, sandbox, state_namespace):
     app.deploy(deployment(replicas=1), canary())
     with Workspace(Settings(kubeconfig=sandbox.kubeconfig, state_namespace=state_namespace)) as workspace:
-        fleet = Fleet(workspace, load_apps([app.file]).apps)
-        assert not make_plan(fleet, "shop", Choices()).errors
+        registry = Registry(workspace)
+        registry.give(load_apps([app.file]).apps, ())
+        registry.select()
+        assert not make_plan(registry, "shop", Choices()).errors
         started = {"status": {"phase": "Initializing"}}
         app.cluster.patch(ObjectKey.of(live_canary(app)), started, "flagger", subresource="status")
-        [refused] = make_plan(fleet, "shop", Choices()).errors
+        [refused] = make_plan(registry, "shop", Choices()).errors
     assert "Flagger has shown itself" in str(refused.error)
     assert "Flagger generates it" in app.sync("--prune").output
     assert app.get("VirtualService", "web") is not None

@@ -3,7 +3,7 @@
 import pytest
 
 from cede.agent.apps.loading import load_apps
-from cede.agent.service.catalog import Catalog
+from cede.agent.apps.registry import Registry
 
 FILE = """apiVersion: argoproj.io/v1alpha1
 kind: AppProject
@@ -31,13 +31,13 @@ EDITS = {  # The new file, and whether the app starts afresh.
 
 @pytest.mark.parametrize(("text", "afresh"), EDITS.values(), ids=list(EDITS))
 def test_only_an_edit_that_concerns_an_app_restarts_it(tmp_path, text, afresh):
-    catalog, file = Catalog(None, lambda: None), tmp_path / "apps.yaml"
+    registry, file = Registry(None), tmp_path / "apps.yaml"
 
     def give(text):
         file.write_text(text)
         given = load_apps([file])
-        catalog.give(given.apps, given.projects, afresh=False)
-        assert catalog.apps["shop"].app == given.apps[-1]
-        return catalog.apps["shop"]
+        registry.give(given.apps, given.projects, afresh=False)
+        assert registry.apps["shop"].app == given.apps[-1]
+        return registry.apps["shop"]
 
     assert (give(FILE) is not give(text)) == afresh

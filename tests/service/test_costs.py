@@ -104,8 +104,8 @@ def render(sandbox, repo, tmp_path):
 
         def commit_and_render(files):
             repo.commit(files)
-            desired = workspace.prepare(application, last=last).desired
-            assert repr(desired) == repr(workspace.prepare(application).desired)
+            desired = workspace.render(application, last=last).desired
+            assert repr(desired) == repr(workspace.render(application).desired)
             return {key.name: each for key, each in desired.objects.items()}
 
         yield commit_and_render

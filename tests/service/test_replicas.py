@@ -4,12 +4,11 @@ import pytest
 
 from cede.agent.apps.target import Target
 from cede.agent.cluster.client import connect
-from cede.agent.service.tenure import Busy, Tenure
-from cede.agent.state.lease import LeaseError
+from cede.agent.state.lease import Lease, LeaseError
+from cede.agent.state.shared_lease import Busy
 from cede.config.settings import Settings
 from tests.service.steps import automate, holders, level, tamper
 from tests.support.apps import config_map
-from tests.support.waiting import wait_for
 
 NAMES = [f"app{number}" for number in range(24)]  # The odds that one replica gets all are 1 in 8 million.
 
@@ -51,31 +50,33 @@ def test_replicas_share_the_apps_pass_webhooks_on_and_take_over(app, start, stat
 @pytest.fixture
 def target(sandbox, state_namespace, clock):
     cluster = connect(sandbox.kubeconfig)
-    yield Target(cluster, Settings(state_namespace=state_namespace), None, clock)
+    yield Target(cluster, Settings(state_namespace=state_namespace), clock)
     cluster.close()
 
 
 def test_the_lease_is_kept_for_a_moving_rollout_until_someone_asks(target):
-    tenure = Tenure(target, "shop")
-    with tenure.work():
-        tenure.set_moving("web", True)
-    with target.lease("shop") as manual:
-        assert not manual.try_acquire(ask=True)
-        wait_for(lambda: not tenure.held, "the agent to hear of it")
-        with pytest.raises(Busy), tenure.work():
-            pass
-        assert manual.try_acquire(ask=True)
-    with tenure.work():
-        tenure.set_moving("web", False)
-    assert not tenure.held
+    shared = target.lease("shop")
+    with shared.hold():
+        shared.keep("web", True)
+    manual = Lease(target.cluster, shared.current.key.namespace, shared.current.key.name, target.clock)
+    assert not manual.try_acquire(ask=True)
+    shared.current.renew()
+    assert not shared.held
+    with pytest.raises(Busy), shared.hold():
+        pass
+    assert manual.try_acquire(ask=True)
+    manual.release()
+    with shared.hold():
+        shared.keep("web", False)
+    assert not shared.held
 
 
 def test_work_that_lost_the_lease_writes_nothing_even_if_other_work_regains_it(target, namespace):
-    tenure = Tenure(target, "shop")
+    shared = target.lease("shop")
     manifest = config_map() | {"metadata": {"name": "late", "namespace": namespace}}
-    with tenure.work() as lost:
+    with shared.hold() as lost:
         lost.release()
-        with tenure.work() as regained:
+        with shared.hold() as regained:
             with pytest.raises(LeaseError):
                 target.cluster.guarded(lost.check).create(manifest)
             target.cluster.guarded(regained.check).create(manifest)

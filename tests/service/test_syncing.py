@@ -213,7 +213,6 @@ def test_a_sync_that_waits_for_a_wave_gives_way_to_a_manual_sync_and_to_a_new_co
     with start("-f", app.file) as agent:
         agent.logged("waiting for Job")
         app.deploy(config_map(level="2"), without=[never_done])
-        agent.logged("someone has asked for the Lease")
         agent.until(lambda: app.get("Job", "slow") is None, "a prune, after a new look at Git")
         agent.until_status()
         assert level(app) == "2"
@@ -223,7 +222,7 @@ def test_a_sync_that_waits_for_a_wave_gives_way_to_a_manual_sync_and_to_a_new_co
         agent.until(lambda: app.get("Job", "slow"))
         app.commit(config_map(level="4"))
         agent.push(app.repo.url)
-        agent.logged("there is a newer commit")
+        agent.logged("superseded the sync")
         agent.until(lambda: level(app) == "4")
 
 

@@ -1,13 +1,14 @@
 """Watch caches on the real API server, through breaks in the connection."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
-from cede.agent.apps.live import DirectReads
+from cede.agent.cluster.cache import CachedReader
 from cede.agent.cluster.errors import Forbidden, Gone, Unreachable
-from cede.agent.service.watches import Watches
+from cede.agent.cluster.pool import Pool
+from cede.agent.cluster.reader import DirectReader
 from cede.config.manifest import ObjectKey, dig
 from tests.support.apps import config_map
 from tests.support.waiting import wait_for
@@ -18,10 +19,11 @@ def stage(cluster, cede_cluster, namespace):
     class Stage:
         def __init__(self, pool):
             self.changed = []
-            self.watches = Watches(cede_cluster, DirectReads(cede_cluster, pool), self.note)
+            self.watches = CachedReader(cede_cluster, DirectReader(cede_cluster, pool))
+            self.watches.subscribe(self.note, [self.key("")])
 
-        def note(self, manifest):
-            self.changed.append(manifest["metadata"]["name"])
+        def note(self, key):
+            self.changed.append(key.name)
 
         def key(self, name):
             return ObjectKey("", "ConfigMap", namespace, name)
@@ -33,7 +35,7 @@ def stage(cluster, cede_cluster, namespace):
         def level(self, name):
             return dig(self.watches.read({self.key(name): "v1"})[self.key(name)], "data", "level")
 
-    with ThreadPoolExecutor(1) as pool:
+    with closing(Pool(1)) as pool:
         yield (made := Stage(pool))
     for informer in made.watches.all():
         informer.stop()

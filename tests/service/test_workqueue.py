@@ -4,7 +4,7 @@ from queue import SimpleQueue
 
 import pytest
 
-from cede.agent.service.pacing import Fights
+from cede.agent.operations.backoff import Fights
 from cede.agent.service.workqueue import WorkQueue
 from cede.config.manifest import ObjectKey
 from cede.diffing.results import Action, ObjectDiff

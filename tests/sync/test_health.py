@@ -4,7 +4,8 @@ import pytest
 import yaml
 
 from cede.agent.cluster.errors import Forbidden
-from cede.agent.health.rules import app_health, health_of
+from cede.agent.health.rules import app_health, counted_health, health_of
+from cede.agent.health.verdicts import State
 from cede.agent.health.waits import Pause, obstacle_of, pause_of
 from cede.config.manifest import ObjectKey
 
@@ -111,7 +112,13 @@ def test_health(manifest, state):
 def test_an_app_is_as_healthy_as_its_worst_object_that_counts():
     stalled = live(conditions={"Stalled": "True"})
     excused = stalled | {"metadata": {"annotations": {"argocd.argoproj.io/ignore-healthcheck": "true"}}}
-    assert [app_health(each) for each in ([live(), stalled], [live(), excused, None], [None])] == [
+
+    def state(each):
+        return State.MISSING if each is None else (health := counted_health(each)) and health.state
+
+    assert [
+        app_health(map(state, each)) for each in ([live(), stalled], [live(), excused, None], [None])
+    ] == [
         "Degraded",
         "Healthy",
         "Missing",

@@ -61,10 +61,12 @@ def test_a_holder_that_died_on_this_machine_is_not_waited_for(lease):
     assert second.try_acquire()
 
 
-def test_a_sync_writes_nothing_while_another_holds_the_lease(app, cede_cluster, sandbox, state_namespace):
-    sandbox.create_namespace(state_namespace)
+def test_a_sync_writes_nothing_while_another_holds_the_lease(app, cede_cluster, state_namespace):
     app.commit(config_map())
-    with Lease(cede_cluster, state_namespace, "cede-app-shop").acquire(1) as held:
-        assert held.identity in app.sync("--timeout", "300ms", expect=2).stderr
-        assert app.get("ConfigMap", "settings") is None
+    held = Lease(cede_cluster, state_namespace, "cede-app-shop")
+    assert held.try_acquire()
+    assert held.identity in app.sync("--timeout", "300ms", expect=2).stderr
+    assert app.get("ConfigMap", "settings") is None
+    assert not cede_cluster.list("", "ConfigMap", state_namespace), "a request must not outlive its command"
+    held.release()
     app.sync()

@@ -105,7 +105,7 @@ def test_a_namespace_that_only_has_to_exist_is_not_one_of_the_apps_objects(app):
 
 def test_an_interrupted_sync_says_so_and_the_next_one_finishes(app):
     app.commit(config_map())
-    with mock.patch.object(Journal, "note_outcome", side_effect=KeyboardInterrupt):
+    with mock.patch.object(Journal, "finish", side_effect=KeyboardInterrupt):
         assert "interrupted" in app.sync(expect=130).stderr
     app.sync()
     app.assert_converged()

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cede.agent.sync.hooks import is_hook_of
 from tests.support.apps import annotated, config_map, edited, secret
 from tests.support.rollouts import deployment, service
 from tests.support.sandbox import fresh_name
@@ -156,3 +157,32 @@ def test_a_hook_never_deletes_an_object_that_is_not_its_own(app):
 def test_a_hook_or_name_that_cannot_work_is_refused(app, manifest, message):
     app.commit(manifest)
     assert message in app.sync(expect=2).stderr
+
+
+ARGOS = {  # The marks of a hook that Argo CD left, and whether it is this app's.
+    "a tracking id": ({}, {"tracking-id": "shop:batch/Job:{namespace}/migrate"}, True),
+    "of an app in another namespace": ({}, {"tracking-id": "team_shop:batch/Job:{namespace}/migrate"}, True),
+    "a copied tracking id": ({}, {"tracking-id": "shop:batch/Job:{namespace}/other"}, False),
+    "the instance label": ({"app.kubernetes.io/instance": "shop"}, {"hook": "PreSync"}, True),
+    "another app's label": ({"app.kubernetes.io/instance": "blog"}, {"hook": "PreSync"}, False),
+    "the label on what is no hook": ({"app.kubernetes.io/instance": "shop"}, {}, False),
+}
+
+
+@pytest.mark.parametrize(("labels", "marks", "ours"), ARGOS.values(), ids=list(ARGOS))
+def test_whose_hook_argo_cd_left(labels, marks, ours):
+    left = annotated(job("prod", "migrate"), {name: x.format(namespace="prod") for name, x in marks.items()})
+    left["metadata"]["labels"] = labels
+    assert is_hook_of(left, "shop") == ours
+
+
+def test_hooks_that_argo_cd_left_are_replaced(app):
+    name = fresh_name("role")
+    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}}
+    tracking = f"shop:rbac.authorization.k8s.io/ClusterRole:{app.namespace}/{name}"
+    app.cluster.create(annotated(role, {"hook": "PreSync", "tracking-id": tracking}), "argocd-controller")
+    labelled = hook(app, "migrate", "PreSync")
+    labelled["metadata"]["labels"] = {"app.kubernetes.io/instance": "shop"}
+    left = app.cluster.create(labelled, "argocd-controller")
+    app.deploy(annotated(role, {"hook": "PreSync"}), hook(app, "migrate", "PreSync"))
+    assert app.get("Job", "migrate")["metadata"]["uid"] != left["metadata"]["uid"]

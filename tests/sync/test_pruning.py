@@ -87,14 +87,14 @@ def test_copies_and_recreated_objects_are_not_ours_to_delete(app, requests):
 
 def test_an_object_recreated_between_the_plan_and_the_deletion_survives(app):
     app.deploy(config_map("a"), config_map("b"))
-    note_intent = Journal.note_intent
+    begin = Journal.begin
 
     def recreate_first(journal):
         app.cluster.delete(app.key("ConfigMap", "b"))
         app.cluster.create(app.placed(config_map("b")), "someone")
-        note_intent(journal)
+        begin(journal)
 
-    with mock.patch.object(Journal, "note_intent", recreate_first):
+    with mock.patch.object(Journal, "begin", recreate_first):
         app.deploy(without=[config_map("b")], flags=["--prune"])
     assert names(app) == ["a", "b"]
 
@@ -187,7 +187,7 @@ def test_reorganising_files_and_api_versions_deletes_nothing(app, requests):
 def test_a_crash_between_an_apply_and_the_record_orphans_nothing(app):
     app.deploy(config_map("a"))
     app.commit(config_map("b"))
-    with mock.patch.object(Journal, "note_outcome", side_effect=ClusterError("killed")):
+    with mock.patch.object(Journal, "finish", side_effect=ClusterError("killed")):
         app.sync(expect=2)
     assert names(app) == ["a", "b"]
     app.deploy(without=[config_map("b")], flags=["--prune"])

@@ -4,14 +4,20 @@ import builtins
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
 
-from cede.agent.apps.live import Found, LiveObjects
-from cede.agent.cluster.client import Cluster
+from cede.agent.cluster.client import Cluster, Listing
 from cede.agent.cluster.discovery import Resource
-from cede.agent.service.informer import Cached, Informer, OnChange, Scope
+from cede.agent.cluster.informer import Cached, Informer, OnChange, Scope
+from cede.agent.cluster.reader import Found, Listener, Reader
+from cede.agent.cluster.subscriptions import Subscriptions
+from cede.agent.cluster.transport import Request
 from cede.config.errors import ClusterError
 from cede.config.manifest import Manifest, ObjectKey
 
+LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases", namespaced=True)
+_DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments", namespaced=True)
+_SIGNS = {(each.group, each.kind): each for each in (LEASES, _DEPLOYMENTS)}
 _MANY_NAMESPACES = 8  # Beyond this, one watch of the whole cluster is cheaper.
 _MANY_WORDS = 20  # Beyond this, decoding an object is cheaper than searching it.
 _Answer = Manifest | ClusterError | None
@@ -34,9 +40,11 @@ class _Decoding(Mapping[ObjectKey, _Answer]):
         return len(self._answers)
 
 
-class Watches:
-    def __init__(self, cluster: Cluster, direct: LiveObjects, on_change: OnChange) -> None:
-        self._cluster, self._direct, self._on_change = cluster, direct, on_change
+class CachedReader:
+    complete = True
+
+    def __init__(self, cluster: Cluster, direct: Reader) -> None:
+        self._cluster, self.direct, self._subscriptions = cluster, direct, Subscriptions()
         self._informers: dict[Resource, dict[Scope, Informer]] = {}
         self._lock = threading.Lock()
 
@@ -49,7 +57,7 @@ class Watches:
             if informer := self._covering(*place):
                 answers |= {key: informer.get(key) for key in keys}
         if rest := {key: version for key, version in versions.items() if key not in answers}:
-            answers.update(self._direct.read(rest))
+            answers.update(self.direct.read(rest))
         return _Decoding(answers)
 
     def get(self, key: ObjectKey) -> Manifest | None:
@@ -57,20 +65,22 @@ class Watches:
         for informer in self.all():
             if informer.fresh and (found := informer.get(key)):
                 return found.manifest()
-        return self._direct.get(key)
+        return self.direct.get(key)
 
     def list(
         self, group: str, kind: str, namespace: str, wanted: Collection[str] = ()
     ) -> builtins.list[Manifest]:
         informer = self._covering(group, kind, namespace)
         if informer is None:
-            return self._direct.list(group, kind, namespace)
+            return self.direct.list(group, kind, namespace)
         found = (each for key, each in informer.snapshot().items() if namespace in ("", key.namespace))
         words = [word.encode() for word in wanted] if len(wanted) <= _MANY_WORDS else []
         return [each.manifest() for each in found if not words or any(word in each.data for word in words)]
 
-    def follow(self, keys: Iterable[ObjectKey]) -> bool:
-        """Watch these from now on. False if some cannot be watched."""
+    def subscribe(self, listener: Listener, keys: Iterable[ObjectKey]) -> frozenset[ObjectKey]:
+        return self._subscriptions.set(listener, keys)
+
+    def watch(self, keys: Iterable[ObjectKey]) -> bool:
         places = {(key.group, key.kind, key.namespace) for key in keys}
         return all([self._covering(*place) for place in places])  # noqa: C419 (each is started)
 
@@ -78,7 +88,7 @@ class Watches:
         with self._lock:
             of_kind = self._informers.setdefault(scope.resource, {})
             if scope not in of_kind:
-                of_kind[scope] = Informer(self._cluster, scope, on_change or self._on_change)
+                of_kind[scope] = Informer(self._cluster, scope, on_change or self._subscriptions.tell)
             return of_kind[scope]
 
     def offer(self, written: Manifest) -> None:
@@ -120,3 +130,29 @@ class Watches:
                 return informer if informer.fresh else None
         informer = self.informer(narrow)
         return informer if informer.ready() else None
+
+
+class CachingCluster(Cluster):
+    """Passes its writes on to the cache, and asks that for the signs of other rollout controllers."""
+
+    def __init__(self, cluster: Cluster, cache: CachedReader, on_event: OnChange) -> None:
+        """`on_event` gets each Event that cede records, even if the cluster then refuses it."""
+        vars(self).update(vars(cluster))
+        self._cache, self._on_event = cache, on_event
+
+    def list(self, group: str, kind: str, namespace: str = "", **filters: Any) -> Listing:
+        resource, given = _SIGNS.get((group, kind)), {name for name, value in filters.items() if value}
+        if resource and not namespace and given in ({"fields"}, {"labels"}):
+            scope = Scope(resource, "", filters.get("labels", ""), filters.get("fields", ""))
+            informer = self._cache.informer(scope, lambda _: None)
+            if informer.ready():
+                return Listing([each.manifest() for each in informer.snapshot().values()], "")
+        return super().list(group, kind, namespace, **filters)
+
+    def call(self, request: Request) -> Manifest:
+        if request.method == "POST" and request.writes and request.body.get("kind") == "Event":
+            self._on_event(request.body)
+        answer = super().call(request)
+        if request.writes and request.method != "DELETE" and "apiVersion" in answer and "metadata" in answer:
+            self._cache.offer(answer)
+        return answer

@@ -1,19 +1,18 @@
 """Who wants to hear of a change to which object."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 
 from cede import routers
+from cede.agent.cluster.reader import Listener
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.names import DRIVEN_KINDS
 from cede.config.rollouts.routing import routing_of
 
-Listener = Callable[[ObjectKey], None]
 
-
-class Interests:
+class Subscriptions:
     """A key with no name stands for all objects of its kind in its namespace."""
 
     def __init__(self) -> None:

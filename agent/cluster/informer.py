@@ -1,6 +1,7 @@
 """One kind's objects, kept current by a watch. They stay encoded, at a tenth of the size of a tree."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.discovery import Resource
 from cede.agent.cluster.errors import Forbidden, Gone, NotFound
 from cede.agent.cluster.transport import Request
-from cede.agent.service.logs import explain
+from cede.config.errors import explain
 from cede.config.manifest import Manifest, ObjectKey, labels
 
 OnChange = Callable[[Manifest], None]  # Gets the last version of an object that was deleted.
@@ -26,7 +27,7 @@ _log = logging.getLogger(__name__)
 class Scope(NamedTuple):
     resource: Resource
     namespace: str = ""
-    label: str = ""  # As `key=value`.
+    label: str = ""  # As `key=value` or `key in (one,another)`.
     fields: str = ""
 
     @property
@@ -73,8 +74,8 @@ class Informer:
 
     def offer(self, written: Manifest) -> None:
         """Take the answer to one of cede's own writes, so that the next read does not precede it."""
-        name, _, value = self.scope.label.partition("=")
-        if self.scope.fields or (name and labels(written).get(name) != value):
+        name, *values = re.split(r"=| in \(|,", self.scope.label.rstrip(")"))
+        if self.scope.fields or (name and labels(written).get(name) not in values):
             return
         with self._lock:
             changed = _is_later(_version(written), self._version) and self._put(written)

@@ -1,16 +1,17 @@
-"""Reads an app's live objects in as few requests as it can, without listing a crowded namespace."""
+"""How plans read a cluster: directly here, from watches in `cache`, and with no cluster in `offline`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from concurrent.futures import Executor
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Protocol
 
 from cede.agent.cluster.client import Cluster
 from cede.agent.cluster.errors import Forbidden
+from cede.agent.cluster.pool import Pool
 from cede.config.errors import ClusterError
 from cede.config.manifest import Manifest, ObjectKey
 
 Found = Mapping[ObjectKey, Manifest | ClusterError | None]
+Listener = Callable[[ObjectKey], None]
 _Group = tuple[str, str, str | None, str]  # API group, kind, version and namespace.
 
 _LISTED_PER_GET = 20  # One GET costs about as much as this many objects in a LIST.
@@ -18,27 +19,53 @@ _FIRST_PAGE_PER_OBJECT = 3
 _MANY_NAMESPACES = 8
 
 
-class LiveObjects(Protocol):
+class Reader(Protocol):
+    complete: bool  # False where an object that is not found may exist all the same.
+
+    @property
+    def direct(self) -> "Reader":
+        """For what must not be stale."""
+
     def read(self, versions: Mapping[ObjectKey, str | None]) -> Found:
         """Each object in the API version given, None if it does not exist, or why it cannot be read."""
 
     def get(self, key: ObjectKey) -> Manifest | None:
-        """In any API version. Unlike `read`, this may be called from the pool."""
+        """In any API version."""
 
     def list(self, group: str, kind: str, namespace: str, wanted: Collection[str] = ()) -> list[Manifest]:
         """Given `wanted`, it may leave out the objects whose text holds none of those words."""
 
+    def subscribe(self, listener: Listener, keys: Iterable[ObjectKey]) -> frozenset[ObjectKey]:
+        """Have it told of changes to just these, once they are watched. Returns those that are new to it."""
 
-class DirectReads:
-    def __init__(self, cluster: Cluster, pool: Executor) -> None:
+    def watch(self, keys: Iterable[ObjectKey]) -> bool:
+        """False if changes to some of these will go unseen, so that they have to be polled."""
+
+
+class DirectReader:
+    """Makes as few requests as it can, without listing a crowded namespace."""
+
+    complete = True
+
+    def __init__(self, cluster: Cluster, pool: Pool) -> None:
         self._cluster, self._pool = cluster, pool
+
+    @property
+    def direct(self) -> Reader:
+        return self
+
+    def subscribe(self, listener: Listener, keys: Iterable[ObjectKey]) -> frozenset[ObjectKey]:
+        return frozenset()
+
+    def watch(self, keys: Iterable[ObjectKey]) -> bool:
+        return False
 
     def read(self, versions: Mapping[ObjectKey, str | None]) -> Found:
         found: dict[ObjectKey, Manifest | ClusterError | None] = {}
         for listed in self._pool.map(self._list, _grouped(versions).items()):
             found |= listed
         rest = [key for key in versions if key not in found]
-        return found | dict(zip(rest, self._pool.map(self._get, rest, map(versions.get, rest)), strict=True))
+        return found | dict(self._pool.map(lambda key: (key, self._get(key, versions[key])), rest))
 
     def get(self, key: ObjectKey) -> Manifest | None:
         return self._cluster.get(key)

@@ -8,7 +8,6 @@ from cede.config.durations import format_duration
 from cede.config.manifest import ObjectKey
 from cede.diffing.results import Cause, ObjectDiff
 
-AFTER_TROUBLE = Retry(duration=0.5, max_duration=60)
 _FREE_HEALS = 3
 _BACKOFF = Retry(duration=2, factor=3, max_duration=300)
 _PEACE = 120.0  # Drift this long after a heal is a new matter.

@@ -1,0 +1,71 @@
+"""An app at one commit, ready to be compared with its cluster. It is data, and holds no client."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cede.agent.apps.desired import Desired, Wanted
+from cede.agent.apps.ordering import Phase, hook_phases
+from cede.agent.sources.common.urls import display_url
+from cede.agent.sources.renderer import Rendering
+from cede.config.apps.application import Application
+from cede.config.apps.projects import ClusterName
+from cede.config.manifest import ObjectKey, dig, digest
+from cede.diffing.masking import storable
+
+
+@dataclass(frozen=True)
+class Hook:
+    """One that names two phases is two of these."""
+
+    id: str
+    phase: Phase
+    wanted: Wanted
+
+    def __str__(self) -> str:
+        return f"{self.phase.name} {self.wanted.key}{'' if self.wanted.key.name else self.prefix}"
+
+    @property
+    def prefix(self) -> str:
+        return str(dig(self.wanted.manifest, "metadata", "generateName", default=""))
+
+
+@dataclass(frozen=True)
+class RenderedApp:
+    app: Application
+    rendering: Rendering
+    desired: Desired
+    server: str = ""
+    cluster: ClusterName = field(default_factory=lambda: ClusterName("", ""))  # As projects know it.
+    user: str = ""  # Whom its objects are written as, if not as cede.
+
+    @cached_property
+    def content(self) -> str:
+        """The same for commits that give the same objects. It says nothing of a Secret's values."""
+        objects = [storable(self.desired.objects[key].manifest) for key in sorted(self.desired.objects)]
+        return digest([objects, self.hooks_digest])
+
+    @cached_property
+    def hooks_digest(self) -> str:
+        hooks = self.desired.hooks
+        return digest([storable(hook.manifest) for hook in hooks]) if hooks else ""
+
+    @cached_property
+    def hooks(self) -> list[Hook]:
+        """In the order of their phases. Of two with one name in one wave the later wins, as for objects."""
+        found = {}
+        for at, wanted in enumerate(self.desired.hooks):
+            for phase in hook_phases(wanted.manifest):
+                name = digest([phase.name, wanted.wave, wanted.key, 0 if wanted.key.name else at])[:12]
+                found[name] = Hook(name, phase, wanted)
+        return sorted(found.values(), key=lambda hook: hook.phase)
+
+    @property
+    def children(self) -> tuple[str, ...]:
+        keys = (ObjectKey.of(each.manifest) for each in self.desired.children)
+        return tuple(sorted({key.name for key in keys if key.kind == "Application"} - {self.app.name}))
+
+
+def describe_source(app: Application) -> str:
+    """Without credentials."""
+    parts = [(display_url(each.repo_url), each.chart or each.path) for each in app.sources]
+    return ", ".join(url if part in ("", ".") else f"{url} {part}" for url, part in parts)

@@ -1,0 +1,1 @@
+"""The two reconcilers. The command line and the agent do all their work through them."""

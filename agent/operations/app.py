@@ -1,0 +1,252 @@
+"""The reconciler of an app. A call observes, plans what has changed, and syncs as far as it may and can."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import msgspec
+
+from cede.agent.apps.holds import standing_holds
+from cede.agent.apps.registry import Registered, Registry
+from cede.agent.apps.rendered import RenderedApp
+from cede.agent.operations.autosync import AutoSync
+from cede.agent.operations.handback import hand_back
+from cede.agent.operations.result import Result, soonest
+from cede.agent.operations.syncs import Syncs, SyncStatus
+from cede.agent.planning.memory import Memory
+from cede.agent.planning.plan import Plan, is_render_of
+from cede.agent.planning.planner import Planner
+from cede.agent.planning.recorded import plan_of_last_hooks
+from cede.agent.planning.steps import Choices
+from cede.agent.state.operation import SyncRequest
+from cede.agent.state.record import Record
+from cede.agent.sync.outcomes import Progress, result_of
+from cede.agent.sync.starting import choices_of, new_request
+from cede.config.errors import CedeError
+from cede.config.manifest import ObjectKey
+from cede.config.names import DRIVEN_KINDS
+from cede.diffing.results import Action
+
+_GATHER = 0.01  # Events come in bursts.
+_SOON = 1.0
+_FREES_OBJECTS = (*DRIVEN_KINDS, ("apps", "ReplicaSet"))
+
+
+@dataclass(frozen=True)
+class AppState:
+    record: Record
+    plan: Plan | None  # Of the current commit, as it was before this call wrote.
+    sync: SyncStatus | None = None
+    handed_back: tuple[ObjectKey, ...] = ()
+
+
+class AppReconciler:
+    """Its calls never overlap. A change to the Application needs a new one."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        entry: Registered,
+        *,
+        timeout: float,
+        progress: Progress,
+        wake: Callable[[float], None] = lambda delay: None,
+        driving: bool = True,
+    ) -> None:
+        """`wake` asks for a call after some seconds, because something that matters has changed."""
+        self.entry, self.app, self.target = entry, entry.app, registry.workspace.target(entry.app)
+        self.syncs, self.policy = Syncs(self.target, progress, driving=driving), AutoSync(entry.app)
+        self.needs_fetch = False  # It will not sync before Git has been read again.
+        self.memory = Memory(compact=self.target.reader is not self.target.reader.direct)
+        self._registry, self._timeout, self._wake = registry, timeout, wake
+        self._changed: set[ObjectKey] = set()
+        self._unexamined: set[ObjectKey] = set()  # For a hand-back that is owed.
+        self._lock = threading.Lock()
+        self._record: Record | None = None
+        self._synced_elsewhere_at = 0.0
+        self._subscribed: tuple[object, ...] = ()
+        self._earlier: tuple[object, RenderedApp | None] = None, None
+
+    def reconcile(self, request: SyncRequest | None = None) -> Result[AppState]:
+        """With a request, it works on that alone. Without one it does all that the app calls for."""
+        current, record = self.entry.current, self._observe()
+        self.needs_fetch, rendered, stored, handed_back = False, current, None, tuple[ObjectKey, ...]()
+        if request is None:
+            handed_back = self._hand_back(record)
+            stored = self._stored_request(record)
+            request, rendered = stored or self._unasked(record)
+        elif taken := self.syncs.taken_up(request, record):
+            request = taken
+        elif self.syncs.has_begun(request):
+            assert current is not None
+            last = self._planner(current, record, request).plan()
+            return Result(AppState(record, last, self.syncs.ended_elsewhere(last, request)))
+        elif self._may_be_behind():
+            return Result(AppState(record, None), 0)
+        plan, sync = None, None
+        if current:
+            planner = self._planner(current, record, request if rendered is current else None)
+            self._await_freeing(plan := planner.plan())
+            sync = self._sync(planner, plan, request) if rendered is current else None
+        if request and not (current and rendered is current):
+            sync = self._carry_on_earlier(request, rendered, record)
+        if sync:
+            self._note_own_writes(sync.status)
+            if stored and not sync.status.waiting:
+                self.target.marks.drop_request(self.app.name, stored[0])
+        state = AppState(record, plan, sync.status if sync else None, handed_back)
+        later = self.policy.requeue_after(self.target.clock())
+        return Result(state, soonest(sync.requeue_after if sync else None, later))
+
+    def holds(self, *, running: bool = False, manual: bool = False) -> list[str]:
+        windows = self._registry.windows.holds(self.app, self.target.clock(), running=running, manual=manual)
+        return standing_holds(self.app, self.target.marks.suspension(self.app.name)) + windows
+
+    def changed(self, key: ObjectKey) -> None:
+        with self._lock:
+            self._changed.add(key)
+        self._wake(_GATHER)
+
+    def close(self) -> None:
+        for listener in (self.changed, self._moved):
+            self.target.reader.subscribe(listener, ())
+        self.target.records.forget(self.app.name)
+
+    def _observe(self) -> Record:
+        """Subscribe first and take the changes second, so that none falls between."""
+        records, before = self.target.records, self._record
+        record = self._record = records.load(self.app.name)
+        if before is None or record.resource_version != before.resource_version:
+            self._synced_elsewhere_at = time.time() if before else records.seen_at(self.app.name)
+            self.memory.steps.clear()
+            self._unexamined |= record.entries.keys()
+            if before and before.summary.revision != record.summary.revision:
+                self.policy.start_afresh()
+        self._subscribe(self.entry.current, record)
+        with self._lock:
+            changed, self._changed = self._changed, set()
+        self.memory.forget(changed)
+        self._unexamined |= changed
+        return record
+
+    def _subscribe(self, current: RenderedApp | None, record: Record) -> None:
+        if (state := (current and current.rendering.commits, record.resource_version)) != self._subscribed:
+            hooks = [run.key for run in record.summary.running.hooks] if record.summary.running else []
+            keys = [*(current.desired.objects if current else ()), *record.entries, *hooks]
+            if not self.target.reader.subscribe(self.changed, keys).isdisjoint(hooks):
+                self._wake(_GATHER)  # It may have ended already.
+            self._subscribed = state
+
+    def _hand_back(self, record: Record) -> tuple[ObjectKey, ...]:
+        keys = () if self.app.skip_reconcile else self._unexamined
+        returned = hand_back(
+            self.target, self.app, record, keys, partial(self._registry.workspace.jq.paths, app=self.app.name)
+        )
+        self.memory.forget(returned)
+        self._unexamined = set()
+        return tuple(returned)
+
+    def _may_be_behind(self) -> bool:
+        """Whoever else wrote the record may have synced a later commit, which must not be undone."""
+        self.needs_fetch = self.entry.as_of < self._synced_elsewhere_at
+        return self.needs_fetch
+
+    def _note_own_writes(self, status: SyncStatus) -> None:
+        self._record = status.record
+        self.memory.forget(status.touched)
+        self._subscribe(self.entry.current, status.record)
+
+    def _stored_request(self, record: Record) -> tuple[SyncRequest, RenderedApp] | None:
+        """Whoever made one that cannot be carried out here asks for the Lease instead."""
+        name, operation, now = self.app.name, record.summary.operation, self.target.clock()
+        if (asked := self.target.marks.request(name)) is None:
+            return None
+        if asked.expires < now or (operation and operation.request.id == asked.id):
+            self.target.marks.drop_request(name, asked)
+            return None
+        rendered = (
+            None if self._registry.windows.holds(self.app, now, manual=True) else self._render_of(asked)
+        )
+        return (asked, rendered) if rendered else None
+
+    def _unasked(self, record: Record) -> tuple[SyncRequest | None, RenderedApp | None]:
+        """The sync under way, unless it is held or a commit supersedes it. Without one the policy decides."""
+        current, running = self.entry.current, record.summary.running
+        if running is None or self.holds(running=True, manual=running.request.manual):
+            return None, current
+        outdated = current and not is_render_of(running.request, current) and self._is_automated()
+        if outdated and not (self._may_be_behind() and self.entry.error):
+            return None, current
+        return running.request, self._render_of(running.request)
+
+    def _render_of(self, request: SyncRequest) -> RenderedApp | None:
+        """None where this process cannot come to the same objects, as with another Application."""
+        if (current := self.entry.current) and is_render_of(request, current):
+            return current
+        if self._earlier[0] != (attempt := (request.id, self.entry.as_of)):
+            self._earlier = attempt, None
+            with suppress(CedeError, ValueError):
+                pairs = zip(self.app.sources, request.commits, strict=True)
+                pinned = tuple(msgspec.structs.replace(source, target_revision=sha) for source, sha in pairs)
+                rendered = self._registry.workspace.render(replace(self.app, sources=pinned), fetched_after=0)
+                self._earlier = attempt, rendered if is_render_of(request, rendered) else None
+        return self._earlier[1]
+
+    def _is_automated(self) -> bool:
+        return self.app.automated is not None and not self.holds()
+
+    def _planner(self, current: RenderedApp, record: Record, request: SyncRequest | None) -> Planner:
+        choices = choices_of(request) if request else Choices(self.app.prunes, syncing=self._is_automated())
+        if self.entry.error and not (request and request.manual):
+            choices = replace(choices, prune=False)
+        self.policy.start_afresh(current.rendering.revision)
+        self.memory.begin(current, record)
+        return Planner(self._registry, current, choices, self.memory, record)
+
+    def _sync(self, planner: Planner, plan: Plan, request: SyncRequest | None) -> Result[SyncStatus] | None:
+        now, running = self.target.clock(), plan.record.summary.running
+        narrowed = self.policy.narrow(plan, now)
+        if request is None:
+            if not (plan.choices.syncing and self.policy.is_due(narrowed, now)):
+                return None
+            if not (narrowed.has_work or plan.errors):
+                self.policy.note(plan, idle := SyncStatus(result_of(narrowed, []), plan.record), now)
+                return Result(idle)
+            if self._may_be_behind():
+                return None
+            # The id stays the same for as long as it waits to begin.
+            request = new_request(
+                plan.rendered, plan.choices, self._timeout, f"auto-{plan.record.resource_version}"
+            )
+        elif not request.manual:  # A commit that leaves the app as it is joins the sync under way.
+            request = new_request(plan.rendered, choices_of(request), request.timeout, request.id)
+        begun = running is not None and running.request.id == request.id
+        heals = not begun or (self.policy.heals and self._is_automated())
+        plan = plan if request.manual and not begun else narrowed
+        result = self.syncs.advance(plan, request, planner.replan, heals=heals)
+        self.policy.note(plan, result.status, self.target.clock())
+        return result
+
+    def _carry_on_earlier(
+        self, request: SyncRequest, rendered: RenderedApp | None, record: Record
+    ) -> Result[SyncStatus] | None:
+        if rendered:
+            planner = Planner(self._registry, rendered, choices_of(request), record=record)
+            return self.syncs.advance(planner.plan(), request, planner.replan, heals=False)
+        plan = plan_of_last_hooks(self.app, record)
+        return self.syncs.advance(plan, request, lambda step: step, heals=False) if plan else None
+
+    def _await_freeing(self, plan: Plan) -> None:
+        """What pruning has kept for now may be free to go once rollouts and their pods have moved."""
+        kept = (each.diff for each in plan.removals if each.diff and each.diff.action == Action.KEEP)
+        namespaces = {each.namespace for each in kept} - {""}
+        keys = [ObjectKey(*kind, namespace, "") for namespace in namespaces for kind in _FREES_OBJECTS]
+        self.target.reader.watch(keys)
+        if self.target.reader.subscribe(self._moved, keys):
+            self._wake(0)
+
+    def _moved(self, _: ObjectKey) -> None:
+        self._wake(_SOON)

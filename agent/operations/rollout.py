@@ -1,0 +1,186 @@
+"""The reconciler of a rollout. It never reads Git, so no sync can delay an abort."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+from cede.agent.analysis.runs import Analyses
+from cede.agent.apps.target import Target
+from cede.agent.clock import parse_timestamp
+from cede.agent.health.rules import health_of
+from cede.agent.health.verdicts import State
+from cede.agent.health.waits import Pause, pause_of
+from cede.agent.lending.loans import loans_of
+from cede.agent.operations.result import Result, soonest
+from cede.agent.planning.status import view_of
+from cede.agent.rollout.driver import Driver, Outcome
+from cede.agent.state.lease import Lease
+from cede.agent.state.shared_lease import Busy
+from cede.config.errors import CedeError
+from cede.config.manifest import Manifest, ObjectKey, dig, uid
+from cede.config.names import FINALIZER
+
+_GATHER = 0.05
+_WHILE_BUSY = 1.0
+_UNWATCHED, _UNWATCHED_AT_REST = 2.0, 30.0
+
+_Answer = TypeVar("_Answer")
+
+
+class _NeedsLease(Exception):
+    """No `CedeError`, so that nothing in the engine takes it for a refusal."""
+
+
+@dataclass(frozen=True)
+class RolloutStatus:
+    phase: str
+    message: str = ""
+    failed: bool = False
+    finished: bool = False  # Promoted or aborted. Old pods may still have their delay.
+    settled: bool = False  # Nothing more will happen without a person.
+    waiting_for_user: bool = False
+    next_step: float = 0  # In how many seconds its next timer runs out.
+    weight: float = 0
+    loans: dict[ObjectKey, float] = field(default_factory=dict)  # Since when each route has been on loan.
+    followed: bool = False  # Another controller runs it.
+    held_by: str = ""  # Why this process cannot write to it now.
+
+
+DELETED = RolloutStatus("Deleted", finished=True, settled=True)
+
+
+class RolloutReconciler:
+    def __init__(self, target: Target, app: str, key: ObjectKey, wake: Callable[[float], None]) -> None:
+        """`wake` asks for a call after some seconds, because something that matters has changed."""
+        self.target, self.app, self.key = target, app, key
+        self._wake, self._lease = wake, target.lease(app)
+        self._held: Lease | None = None
+        cluster = target.cluster.guarded(self._check_lease)
+        self._driver = Driver(
+            cluster,
+            target.lender(cluster),
+            clock=target.clock,
+            settle=target.settings.settle,
+            analyses=Analyses(cluster, target.clock, self._changed, partial(target.permits_local, app)),
+        )
+        self._depends_on = frozenset({key})
+
+    def reconcile(self) -> Result[RolloutStatus]:
+        self.target.reader.subscribe(self._changed, self._depends_on)
+        if (live := self.live()) is None:
+            self._lease.keep(self, False)
+            result = Result(DELETED)
+        else:
+            try:
+                result = self._drive(live) if self.target.drives(live) else self._follow(live)
+            except Busy as busy:
+                self._lease.keep(self, False)
+                result = Result(_as_stored(live, self.target, held_by=busy.what), _WHILE_BUSY)
+        if self.target.reader.watch(self._depends_on):
+            return result
+        poll = _UNWATCHED_AT_REST if result.status.phase == "Healthy" else _UNWATCHED
+        return Result(result.status, soonest(result.requeue_after, poll))
+
+    def live(self) -> Manifest | None:
+        live = self.target.reader.read({self.key: None})[self.key]
+        if isinstance(live, CedeError):
+            raise live
+        return live
+
+    def close(self) -> None:
+        self.target.reader.subscribe(self._changed, ())
+        self._lease.keep(self, False)
+
+    def _drive(self, live: Manifest) -> Result[RolloutStatus]:
+        def visit() -> Outcome:
+            outcome = self._driver.reconcile(self.key)
+            self._lease.keep(self, outcome.measuring or not (outcome.finished or _is_settled(outcome)))
+            return outcome
+
+        outcome = self._with_lease(visit)
+        if outcome.wake_in != 0:
+            self._depend_on(outcome.depends_on)
+        status = RolloutStatus(
+            outcome.phase,
+            outcome.message,
+            failed=outcome.failed,
+            finished=outcome.finished,
+            settled=_is_settled(outcome),
+            waiting_for_user=outcome.waiting_for_user,
+            next_step=outcome.wake_in or 0,
+            weight=outcome.weight,
+            loans=self._loans(live),
+        )
+        return Result(status, outcome.wake_in)
+
+    def _follow(self, live: Manifest) -> Result[RolloutStatus]:
+        self._lease.keep(self, False)
+        if FINALIZER in dig(live, "metadata", "finalizers", default=[]):
+            self._with_lease(lambda: self._driver.let_go(self.key))
+        view = view_of(self.target, live)
+        groups = {each.kind: each.group for each in self.target.cluster.discovery.resources()}
+        routes = (
+            ObjectKey(groups[x.kind], x.kind, x.namespace, x.name) for x in view.routes if x.kind in groups
+        )
+        self._depend_on(frozenset(routes))
+        return Result(_as_stored(live, self.target, weight=view.weight, followed=True))
+
+    def _with_lease(self, work: Callable[[], _Answer]) -> _Answer:
+        """Work that only reads needs no Lease. Any that turns out to write starts again with it."""
+        if not self._lease.held:
+            with suppress(_NeedsLease):
+                return work()
+        with self._lease.hold() as self._held:
+            try:
+                return work()
+            finally:
+                self._held = None
+
+    def _check_lease(self) -> None:
+        if self._held is None:
+            raise _NeedsLease
+        self._held.check()
+
+    def _depend_on(self, keys: frozenset[ObjectKey]) -> None:
+        self._depends_on = keys | {self.key}
+        self.target.reader.watch(self._depends_on)
+        if self.target.reader.subscribe(self._changed, self._depends_on):
+            self._wake(_GATHER)  # It may have changed before anyone listened.
+
+    def _changed(self, _: ObjectKey) -> None:
+        self._wake(_GATHER)
+
+    def _loans(self, live: Manifest) -> dict[ObjectKey, float]:
+        """For the agent's metrics, so it is not worth a request."""
+        reader, since = self.target.reader, {}
+        routes = (
+            key for key in self._depends_on - {self.key} if key.group != "apps" and key.kind != "Secret"
+        )
+        for key, route in reader.read({} if reader is reader.direct else dict.fromkeys(routes)).items():
+            with suppress(CedeError):
+                if isinstance(route, dict) and (loan := loans_of(route).get(uid(live))):
+                    since[key] = parse_timestamp(loan.since)
+        return since
+
+
+def _is_settled(outcome: Outcome) -> bool:
+    stuck = outcome.failed and outcome.wake_in is None
+    return not outcome.measuring and (outcome.at_rest or outcome.waiting_for_user or stuck)
+
+
+def _as_stored(live: Manifest, target: Target, **details: Any) -> RolloutStatus:
+    """By the status that whoever drives it has written."""
+    health = health_of(live, target.reader.get)
+    assert health is not None
+    ended, waits = health.state in (State.HEALTHY, State.DEGRADED), pause_of(live) == Pause.PERSON
+    return RolloutStatus(
+        "Paused" if health.state == State.SUSPENDED else health.state.value,
+        health.message,
+        failed=health.state == State.DEGRADED,
+        finished=ended,
+        settled=ended or waits,
+        waiting_for_user=waits,
+        **details,
+    )

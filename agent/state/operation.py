@@ -1,0 +1,71 @@
+"""A sync as it is stored, so that any process can carry it on. Fields are only ever added."""
+
+from typing import Literal
+
+import msgspec
+
+from cede.config.manifest import ObjectKey
+from cede.config.traffic import Stored
+
+FORMAT_VERSION = 1
+BEFORE_ALL_WAVES = -(2**31)
+
+Stage = Literal["", "PreSync", "Sync", "PostSync", "Prune", "SyncFail"]
+
+
+class SyncRequest(Stored, frozen=True):
+    """What is to be synced, and with which consents. A person makes one, or an app's `syncPolicy`."""
+
+    version: int
+    id: str
+    commits: tuple[str, ...]  # One for each source.
+    content: str  # A digest of the render, without the values of Secrets.
+    hooks: str  # And one of its hooks alone.
+    timeout: float
+    manual: bool = False
+    prune: bool = False
+    confirmed_commit: str = ""
+    prunable: tuple[str, ...] = ()
+    take_over: bool = False
+    keep_going: bool = False
+    expires: float = 0  # Unless it has begun by then.
+
+    @property
+    def revision(self) -> str:
+        return ",".join(dict.fromkeys(self.commits))
+
+
+class HookRun(Stored, frozen=True):
+    """Stored before its object is created, so that whoever comes next adopts it."""
+
+    hook: str  # Which of the render's hooks, in which phase. Empty once that sync has been superseded.
+    key: ObjectKey
+    uid: str = ""
+    state: Literal["running", "succeeded", "failed"] = "running"
+    delete_on: tuple[str, ...] = ()
+    inert: bool = False  # Such as a ConfigMap: it only has to exist, so a retry applies it again.
+
+
+class Operation(Stored, frozen=True):
+    version: int
+    id: str
+    request: SyncRequest
+    started: float
+    author: str = ""
+    subject: str = ""
+    source: str = ""
+    user: str = ""  # To impersonate.
+    history_limit: int = 10
+    deploys: bool = False  # False where it only heals drift, or prunes what an earlier sync had to keep.
+    # The last phase and wave whose objects are all written.
+    phase: Stage = ""
+    wave: int = 0
+    hooks: tuple[HookRun, ...] = ()
+    awaited: tuple[ObjectKey, ...] = ()  # The first few.
+    waited: float = 0  # Seconds that count against the timeout.
+    # The hooks' manifests, once they are all that is left, for a process that cannot read Git.
+    hook_manifests: tuple[msgspec.Raw, ...] = ()
+    done: tuple[tuple[ObjectKey, str, str], ...] = ()  # The first few objects, with a verb and a message.
+    more_done: dict[str, int] = {}  # The others, by verb.
+    error: str = ""
+    outcome: Literal["", "Succeeded", "Failed"] = ""

@@ -1,0 +1,111 @@
+"""A new sync, with what it inherits from the one before."""
+
+import secrets
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from cede.agent.apps.ordering import delete_policies
+from cede.agent.apps.rendered import RenderedApp, describe_source
+from cede.agent.apps.target import Target
+from cede.agent.clock import parse_timestamp
+from cede.agent.planning.plan import Plan, is_render_of
+from cede.agent.planning.steps import Choices
+from cede.agent.state.operation import FORMAT_VERSION, HookRun, Operation, SyncRequest
+from cede.agent.state.record import encoded
+from cede.agent.sync.gates import Unhealthy, obstacle
+from cede.agent.sync.hooks import HOOK_OF, running_hook
+from cede.config.manifest import Manifest, ObjectKey, annotations, uid
+
+_CONSENTS = ("prune", "confirmed_commit", "prunable", "take_over", "keep_going")
+_LONGEST_TEXT = 300
+
+
+def new_request(rendered: RenderedApp, choices: Choices, timeout: float, name: str = "") -> SyncRequest:
+    """One that is not given a name is a person's."""
+    return SyncRequest(
+        FORMAT_VERSION,
+        name or secrets.token_hex(8),
+        tuple(commit.sha for commit in rendered.rendering.commits),
+        rendered.content,
+        rendered.hooks_digest,
+        timeout,
+        **{each: getattr(choices, each) for each in _CONSENTS},
+        manual=not name,
+    )
+
+
+def choices_of(request: SyncRequest) -> Choices:
+    return Choices(**{name: getattr(request, name) for name in _CONSENTS}, syncing=True)
+
+
+def new_operation(plan: Plan, request: SyncRequest, target: Target) -> Operation:
+    rendered, commit = plan.rendered, plan.rendered.rendering.commits[0]
+    return Operation(
+        FORMAT_VERSION,
+        secrets.token_hex(8),
+        request,
+        target.clock(),
+        author=commit.author[:_LONGEST_TEXT],
+        subject=commit.subject[:_LONGEST_TEXT],
+        source=describe_source(rendered.app),
+        user=rendered.user,
+        history_limit=rendered.app.history_limit,
+        deploys=plan.git_changed or bool(plan.hooks),
+        hooks=tuple(_inherited(plan, request, target)) if plan.hooks else (),
+    )
+
+
+def _inherited(plan: Plan, request: SyncRequest, target: Target) -> Iterator[HookRun]:
+    """An automatic retry is the same sync, so only what failed runs again. Any sync adopts a running hook."""
+    before = plan.record.summary.operation
+    if before is None:
+        yield from _left_by_an_older_release(plan, target)
+    elif not before.outcome:  # Superseded: its hooks are only cleared away.
+        yield from (replace(run, hook="", state="succeeded") for run in before.hooks if run.delete_on)
+    elif before.error and is_render_of(before.request, plan.rendered):
+        for run in before.hooks:
+            passed = run.state == "succeeded" and not (run.inert or request.manual)
+            if passed or (run.uid and running_hook(target.reader, replace(before, hooks=(run,)))):
+                yield run
+
+
+def _left_by_an_older_release(plan: Plan, target: Target) -> Iterator[HookRun]:
+    """It kept no note of hooks. Those of its unfinished sync of the same objects are known by age."""
+    record, summary = plan.record, plan.record.summary
+    intents = {key: entry.intent for key, entry in record.entries.items() if entry.pending}
+    same = all(x.key in plan.drift or intents.get(x.key) == encoded(x.wanted.manifest) for x in plan.writes)
+    failed = summary.history and summary.history[0].revision == plan.rendered.rendering.revision
+    if summary.hooks or not (failed or (intents and same)):
+        return
+    synced = max((parse_timestamp(x.time) for x in summary.history if x.outcome == "Succeeded"), default=0)
+    for hook in plan.hooks:
+        key, manifest = hook.wanted.key, hook.wanted.manifest
+        name = key.name or f"{hook.prefix}{plan.rendered.rendering.revision[:7]}-{hook.phase.name.lower()}-"
+        for live in target.cluster.list(key.group, key.kind, key.namespace):
+            metadata, found = live["metadata"], ObjectKey.of(live)
+            named = found.name == name if key.name else found.name.startswith(name)
+            recent = parse_timestamp(metadata["creationTimestamp"]) > synced or (
+                intents and int(metadata["resourceVersion"]) > int(record.resource_version)
+            )
+            ours = annotations(live).get(HOOK_OF) == record.app and _holds(live, manifest | {"metadata": {}})
+            if named and recent and ours and not _has_failed(live, target):
+                yield HookRun(hook.id, found, uid(live), delete_on=tuple(sorted(delete_policies(manifest))))
+                break
+
+
+def _has_failed(live: Manifest, target: Target) -> bool:
+    try:
+        obstacle(ObjectKey.of(live), live, target.reader)
+    except Unhealthy:
+        return True
+    return False
+
+
+def _holds(live: Any, written: Any) -> bool:
+    if isinstance(written, dict) and isinstance(live, dict):
+        return all(_holds(live.get(name), value) for name, value in written.items())
+    if isinstance(written, list) and isinstance(live, list):
+        return len(live) == len(written) and all(map(_holds, live, written))
+    return not written or str(live) == str(written)
