@@ -5,12 +5,16 @@ import threading
 import pytest
 
 from cede.agent.cluster.errors import Conflict
-from cede.config.manifest import dig
+from cede.config.manifest import ObjectKey, dig
+from cede.config.names import CANARY_KIND
+from tests.flagger.samples import canary
 from tests.rollout.test_analysis import CHECK, report, template
 from tests.service.steps import automate, phase, weights
 from tests.support.agent import Agent
-from tests.support.rollouts import host_level, pause, weight, with_image
+from tests.support.rollouts import deployment, host_level, pause, weight, with_image
 from tests.support.waiting import wait_for
+
+HOOKS = {"gate": "confirm-rollout", "check": "rollout", "done": "post-rollout"}
 
 
 def test_a_failure_in_a_manual_pause_aborts_under_agents_that_take_over_from_each_other(
@@ -97,3 +101,28 @@ def test_a_measurement_that_a_crash_cut_short_is_asked_again_only_after_its_inte
     assert len(server.seen) == 1
     harness.clock.advance(3600)
     assert "its analysis failed" in harness.finish().message
+
+
+def test_a_full_promote_of_a_canary_does_not_pass_its_webhook_and_none_is_asked_twice(app, harness, server):
+    answer, refusals = threading.Event(), []
+
+    def guard():
+        if refusals:
+            raise refusals.pop()
+
+    server.answer = lambda request: (500 if request.path == "/check" and answer.wait(60) else 200, "")
+    webhooks = [{"name": name, "type": kind, "url": f"{server.url}/{name}"} for name, kind in HOOKS.items()]
+    harness.promises.pair("web-primary", "web-canary")
+    with harness.promises.excused("P1"):  # Generated objects have no version in Git.
+        app.deploy(deployment(replicas=1), canary(stepWeight=20, webhooks=webhooks), flags=["--wait"])
+        app.deploy(deployment(replicas=1, image="app:2"))
+        harness.key = ObjectKey(*CANARY_KIND, app.namespace, "web")
+        harness.restart(harness.client.guarded(guard))
+        harness.until(lambda _: len(server.seen) == 2)
+        harness.promote(full=True)
+        assert harness.reconcile().weight == 20
+        refusals.extend(Conflict("it changed", status=409) for _ in range(2))
+        answer.set()
+        assert "its analysis failed" in harness.finish().message
+    wait_for(lambda: len(server.seen) > 2)
+    assert [each.path for each in server.seen] == ["/gate", "/check", "/done"]
