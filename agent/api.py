@@ -10,7 +10,7 @@ import msgspec
 from cede.agent.apps import loading as _loading
 from cede.agent.apps.registry import Registry as _Registry
 from cede.agent.apps.workspace import Workspace as _Workspace
-from cede.agent.planning.planner import diff_app as _diff_app
+from cede.agent.plan.planner import diff_app as _diff_app
 from cede.config.errors import CedeError
 from cede.config.settings import Settings as _Settings
 from cede.diffing.results import DiffReport as _DiffReport

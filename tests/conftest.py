@@ -65,7 +65,7 @@ def cluster(sandbox):
 @pytest.fixture
 def cede_cluster(sandbox):
     """A client as cede would make it, to hand to the code under test."""
-    from cede.agent.cluster.client import connect
+    from cede.agent.kube.client import connect
 
     client = connect(sandbox.kubeconfig)
     yield client

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from cede.agent.analysis.state import Measurement
-from cede.agent.clock import Clock
+from cede.agent.kube.clock import Clock
 
 _GRACE = 5.0  # Beyond a provider's own timeout, which cannot interrupt a name lookup.
 

@@ -24,9 +24,9 @@ from cede.agent.analysis.providers.protocol import Task
 from cede.agent.analysis.providers.registry import PROVIDERS
 from cede.agent.analysis.state import FORMAT, Measurement, MetricState, Run
 from cede.agent.analysis.verdicts import ERROR_RETRY, add_measurement, conclude, due_at, end
-from cede.agent.clock import Clock
-from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Forbidden
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.clock import Clock
+from cede.agent.kube.errors import Forbidden
 from cede.config.analysis.metrics import Metric
 from cede.config.analysis.templates import Hashes, Missing, Plan, check_analysis, plan_analysis
 from cede.config.errors import ConfigError

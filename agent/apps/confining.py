@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from cede import routers
 from cede.agent.apps.desired import NAMESPACE_KIND, Desired
-from cede.agent.cluster.client import Cluster
+from cede.agent.kube.client import Cluster
 from cede.config.apps.application import IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Application
 from cede.config.apps.confinement import NotPermitted
 from cede.config.apps.projects import ClusterName

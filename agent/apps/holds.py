@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cede.agent.state.marks import Suspension
+from cede.agent.store.marks import Suspension
 from cede.config.apps.application import Application
 from cede.config.apps.windows import Window, blocking, parse_windows
 from cede.config.errors import ConfigError

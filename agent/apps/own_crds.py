@@ -18,9 +18,7 @@ _SCHEMALESS = {
 
 def own_crd(group: str, kind: str) -> Manifest | None:
     if (group, kind) == ROLLOUT_KIND:
-        crd: Manifest = yaml.safe_load(
-            (resources.files("cede.agent.cluster") / "rollout-crd.yaml").read_bytes()
-        )
+        crd: Manifest = yaml.safe_load((resources.files("cede.agent.kube") / "rollout-crd.yaml").read_bytes())
         return crd
     if (group, kind) not in _SCHEMALESS:
         return None

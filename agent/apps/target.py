@@ -3,16 +3,16 @@
 import threading
 import time
 
-from cede.agent.clock import Clock
-from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.pool import Pool
-from cede.agent.cluster.reader import DirectReader, Reader
-from cede.agent.lending.lender import Lender
-from cede.agent.rollout.authority import who_drives
-from cede.agent.state.lease import Lease
-from cede.agent.state.marks import Marks
-from cede.agent.state.shared_lease import SharedLease
-from cede.agent.state.store import RecordStore, state_name
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.clock import Clock
+from cede.agent.kube.pool import Pool
+from cede.agent.kube.reader import DirectReader, Reader
+from cede.agent.loans.lender import Lender
+from cede.agent.rollout.kinds.registry import who_drives
+from cede.agent.store.lease import Lease
+from cede.agent.store.marks import Marks
+from cede.agent.store.records import RecordStore, state_name
+from cede.agent.store.shared_lease import SharedLease
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.settings import Settings
 

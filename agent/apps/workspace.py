@@ -11,13 +11,13 @@ from typing import Self
 
 from cede.agent.apps.confining import confine
 from cede.agent.apps.desired import Scope, Sorted, desired_state
-from cede.agent.apps.jq_worker import JqWorker
+from cede.agent.apps.jq.worker import JqWorker
 from cede.agent.apps.rendered import RenderedApp
 from cede.agent.apps.target import Target
-from cede.agent.clock import Clock
-from cede.agent.cluster.client import Cluster, connect
-from cede.agent.cluster.transport import Request
-from cede.agent.rollout.authority import argo_watching
+from cede.agent.kube.client import Cluster, connect
+from cede.agent.kube.clock import Clock
+from cede.agent.kube.transport import Request
+from cede.agent.rollout.kinds.registry import argo_watching
 from cede.agent.sources.parsed import RememberedFolder
 from cede.agent.sources.renderer import Capabilities, Renderer
 from cede.config.apps.application import Application
@@ -107,7 +107,7 @@ class Workspace:
         scope = Scope(app.destination.namespace or cluster.context.namespace, namespaced, excludes)
         desired = desired_state(app, rendering.documents, scope, last.objects if last else None)
         if desired.of_kind(CANARY_KIND):
-            from cede.agent.flagger.expanding import expand_canaries
+            from cede.agent.apps.canaries import expand_canaries
 
             expand_canaries(
                 desired, cluster.get, target.drives, lambda x: argo_watching(cluster, x, self.clock())
@@ -139,7 +139,7 @@ class Workspace:
     def _connect(self, context: str | None) -> Target:
         if not self._offline:
             return self._new_target(connect(self.settings.kubeconfig, context), self.settings, self.clock)
-        from cede.agent.cluster.offline import OfflineCluster, OfflineReader
+        from cede.agent.kube.offline import OfflineCluster, OfflineReader
 
         return Target(OfflineCluster(context or ""), self.settings, self.clock, OfflineReader)
 
@@ -151,7 +151,7 @@ class Workspace:
     def _find_context(self, name: str, server: str, where: str) -> str:
         if self._offline:
             return name or server
-        from cede.agent.cluster.connection import contexts
+        from cede.agent.kube.connection import contexts
 
         known = contexts(self.settings.kubeconfig)
         if name:

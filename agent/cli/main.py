@@ -8,28 +8,28 @@ from typing import Any
 
 import click
 
+from cede.agent.cli.options import EXIT_ERROR
 from cede.config.errors import CedeError
 
-EXIT_ERROR = 2
 _EXIT_INTERRUPTED = 130
 _COLLECT_EVERY = 200_000  # Manifests have no cycles, and the collector would scan them again and again.
 
-# Name: the module under `cede.agent.cli` whose `command` it is, and its line in the help.
+# Each is the `command` of its module in `commands/`, and has this line in the help.
 COMMANDS = {
-    "diff": ("diff", "Show what a sync would change, and why."),
-    "plan": ("plan", "Show what a commit will do to traffic, step by step."),
-    "sync": ("sync", "Make the cluster match Git."),
-    "status": ("status", "Show each app's sync status, health, rollouts and loans."),
-    "explain": ("explain", "Say why a field is, or is not, syncing."),
-    "history": ("history", "List an app's recent syncs."),
-    "run": ("run", "Run the agent: sync on a schedule and drive rollouts."),
-    "suspend": ("suspend", "Stop agents from syncing an app."),
-    "resume": ("resume", "Let agents sync a suspended app again."),
-    "rollout": ("rollout", "Look at a rollout, or promote or abort it."),
-    "doctor": ("doctor", "Find what rollouts have left behind in routes, and hand it back."),
-    "manifests": ("manifests", "Print the objects that run the agent in a cluster."),
-    "sandbox": ("sandbox", "Start a throwaway control plane on loopback."),
-    "demo": ("demo", "Watch a canary and its hand-back in a sandbox."),
+    "diff": "Show what a sync would change, and why.",
+    "plan": "Show what a commit will do to traffic, step by step.",
+    "sync": "Make the cluster match Git.",
+    "status": "Show each app's sync status, health, rollouts and loans.",
+    "explain": "Say why a field is, or is not, syncing.",
+    "history": "List an app's recent syncs.",
+    "run": "Run the agent: sync on a schedule and drive rollouts.",
+    "suspend": "Stop agents from syncing an app.",
+    "resume": "Let agents sync a suspended app again.",
+    "rollout": "Look at a rollout, or promote or abort it.",
+    "doctor": "Find what rollouts have left behind in routes, and hand it back.",
+    "manifests": "Print the objects that run the agent in a cluster.",
+    "sandbox": "Start a throwaway control plane on loopback.",
+    "demo": "Watch a canary and its hand-back in a sandbox.",
 }
 
 
@@ -40,13 +40,13 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"cede.agent.cli.{COMMANDS[cmd_name][0]}").command
+        command: click.Command = importlib.import_module(f"cede.agent.cli.commands.{cmd_name}").command
         _accept_debug(command)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+            formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

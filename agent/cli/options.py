@@ -13,6 +13,8 @@ from cede.config.durations import parse_duration
 from cede.config.errors import ConfigError
 from cede.config.settings import Settings
 
+EXIT_ERROR = 2
+
 Command = Callable[..., Any]
 _Option = Callable[[Command], Command]
 

@@ -12,7 +12,7 @@ from cede.agent.apps.target import Target
 from cede.agent.apps.workspace import Workspace
 from cede.agent.cli.options import Selection
 from cede.agent.cli.output import tell
-from cede.agent.state.record import Record
+from cede.agent.store.record import Record
 from cede.config.errors import ConfigError
 from cede.config.settings import Settings
 
@@ -51,7 +51,7 @@ def open_registry(
         registry = Registry(workspace, local=local)
         registry.give(apps.apps, apps.projects)
         if against is not None:
-            from cede.agent.planning.offline import assume_synced
+            from cede.agent.plan.offline import assume_synced
 
             earlier = Registry(workspace, against=against)
             earlier.give(apps.apps, apps.projects)

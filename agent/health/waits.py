@@ -3,9 +3,9 @@
 import enum
 from typing import NamedTuple
 
-from cede.agent.cluster.errors import Forbidden
 from cede.agent.health.rules import counted_health, health_of
 from cede.agent.health.verdicts import State
+from cede.agent.kube.errors import Forbidden
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
 from cede.config.names import CANARY_KIND, DRIVEN_KINDS
 from cede.config.rollouts.pods import Lookup

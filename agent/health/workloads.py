@@ -11,9 +11,9 @@ from cede.agent.health.verdicts import (
     progressing,
     words_of,
 )
-from cede.config.flagger.names import WORKLOAD_NAME_LABEL, CanaryNames
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, labels
 from cede.config.names import HASH_LABEL
+from cede.config.rollouts.flagger.names import WORKLOAD_NAME_LABEL, CanaryNames
 from cede.config.rollouts.pods import Lookup
 
 _UNSEEN = progressing("its controller has not seen the latest change")

@@ -16,13 +16,13 @@ from cede.agent.operations.autosync import AutoSync
 from cede.agent.operations.handback import hand_back
 from cede.agent.operations.result import Result, soonest
 from cede.agent.operations.syncs import Syncs, SyncStatus
-from cede.agent.planning.memory import Memory
-from cede.agent.planning.plan import Plan, is_render_of
-from cede.agent.planning.planner import Planner
-from cede.agent.planning.recorded import plan_of_last_hooks
-from cede.agent.planning.steps import Choices
-from cede.agent.state.operation import SyncRequest
-from cede.agent.state.record import Record
+from cede.agent.plan.memory import Memory
+from cede.agent.plan.plan import Plan, is_render_of
+from cede.agent.plan.planner import Planner
+from cede.agent.plan.recorded import plan_of_last_hooks
+from cede.agent.plan.steps import Choices
+from cede.agent.store.operation import SyncRequest
+from cede.agent.store.record import Record
 from cede.agent.sync.outcomes import Progress, result_of
 from cede.agent.sync.starting import choices_of, new_request
 from cede.config.errors import CedeError

@@ -5,7 +5,7 @@ from dataclasses import replace
 from cede.agent.operations.backoff import Attempts, Fights
 from cede.agent.operations.result import soonest
 from cede.agent.operations.syncs import SyncStatus
-from cede.agent.planning.plan import Plan
+from cede.agent.plan.plan import Plan
 from cede.agent.sync.outcomes import WROTE
 from cede.config.apps.application import Application
 from cede.config.manifest import ObjectKey

@@ -8,12 +8,12 @@ from functools import cache
 
 from cede.agent.apps.desired import Desired
 from cede.agent.apps.target import Target
-from cede.agent.planning.claims import Claims
-from cede.agent.planning.comparing import Comparer
-from cede.agent.planning.recorded import recorded_objects
-from cede.agent.planning.replicas import ReplicaKeepers
-from cede.agent.state.record import Record
-from cede.agent.state.store import RecordConflict, RecordStore
+from cede.agent.plan.comparing import Comparer
+from cede.agent.plan.recorded import recorded_objects
+from cede.agent.plan.replicas import ReplicaKeepers
+from cede.agent.plan.traffic.claims import Claims
+from cede.agent.store.record import Record
+from cede.agent.store.records import RecordConflict, RecordStore
 from cede.agent.sync.writing import Writer
 from cede.config.apps.application import Application
 from cede.config.manifest import Manifest, ObjectKey, api_version

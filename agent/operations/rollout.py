@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 
 from cede.agent.analysis.runs import Analyses
 from cede.agent.apps.target import Target
-from cede.agent.clock import parse_timestamp
 from cede.agent.health.rules import health_of
 from cede.agent.health.verdicts import State
 from cede.agent.health.waits import Pause, pause_of
-from cede.agent.lending.loans import loans_of
+from cede.agent.inspect.status import view_of
+from cede.agent.kube.clock import parse_timestamp
+from cede.agent.loans.annotation import loans_of
 from cede.agent.operations.result import Result, soonest
-from cede.agent.planning.status import view_of
 from cede.agent.rollout.driver import Driver, Outcome
-from cede.agent.state.lease import Lease
-from cede.agent.state.shared_lease import Busy
+from cede.agent.store.lease import Lease
+from cede.agent.store.shared_lease import Busy
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, dig, uid
 from cede.config.names import FINALIZER

@@ -8,12 +8,12 @@ from functools import cache
 from msgspec.structs import replace
 
 from cede.agent.apps.target import Target
-from cede.agent.cluster.errors import Forbidden
+from cede.agent.kube.errors import Forbidden
 from cede.agent.operations.result import Result, soonest
-from cede.agent.planning.plan import Plan, is_render_of
-from cede.agent.state.lease import Lease
-from cede.agent.state.operation import Operation, SyncRequest
-from cede.agent.state.record import Record
+from cede.agent.plan.plan import Plan, is_render_of
+from cede.agent.store.lease import Lease
+from cede.agent.store.operation import Operation, SyncRequest
+from cede.agent.store.record import Record
 from cede.agent.sync.executor import Executor
 from cede.agent.sync.gates import Waiting
 from cede.agent.sync.hooks import running_hook

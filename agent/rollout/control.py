@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 
-from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Conflict
-from cede.agent.rollout.authority import front_end_of
-from cede.agent.rollout.frontend import CLI_MANAGER
-from cede.agent.rollout.state import REQUEST_ANNOTATION
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.errors import Conflict
+from cede.agent.rollout.core.state import REQUEST_ANNOTATION
+from cede.agent.rollout.kinds.protocol import CLI_MANAGER
+from cede.agent.rollout.kinds.registry import front_end_of
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey
 

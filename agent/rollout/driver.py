@@ -4,20 +4,20 @@ import time
 from dataclasses import dataclass
 
 from cede.agent.analysis.runs import Analyses
-from cede.agent.clock import Clock, parse_timestamp
-from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Conflict
-from cede.agent.lending.lender import Lender
-from cede.agent.lending.loans import Borrower
-from cede.agent.rollout import routes, workloads
-from cede.agent.rollout.decision import Phase
-from cede.agent.rollout.reconciling import Visit
-from cede.agent.rollout.roles import Dresser
-from cede.agent.rollout.state import STATE_ANNOTATION, State, is_driven, stored_state
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.clock import Clock, parse_timestamp
+from cede.agent.kube.errors import Conflict
+from cede.agent.loans.annotation import Borrower
+from cede.agent.loans.lender import Lender
+from cede.agent.rollout.core.decision import Phase
+from cede.agent.rollout.core.state import STATE_ANNOTATION, State, is_driven, stored_state
+from cede.agent.rollout.resources import routes, workloads
+from cede.agent.rollout.resources.roles import Dresser
 from cede.agent.rollout.survey import survey
-from cede.config.flagger.names import declared_replicas
+from cede.agent.rollout.visit import Visit
 from cede.config.manifest import Manifest, ObjectKey, dig, uid
 from cede.config.names import FINALIZER
+from cede.config.rollouts.flagger.names import declared_replicas
 from cede.config.rollouts.model import Spec
 
 

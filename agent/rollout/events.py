@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterator
 
-from cede.agent.clock import timestamp
-from cede.agent.cluster.client import Cluster
-from cede.agent.rollout.frontend import Report, Transition
-from cede.agent.rollout.state import State
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.clock import timestamp
+from cede.agent.rollout.core.state import State
+from cede.agent.rollout.kinds.protocol import Report, Transition
 from cede.config.errors import ClusterError
 from cede.config.manifest import Manifest, ObjectKey, uid
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cede import routers
-from cede.agent.rollout.authority import front_end_of
+from cede.agent.rollout.kinds.registry import front_end_of
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, labels
 from cede.config.names import HASH_LABEL, PINNED_BY_ANNOTATION, ROLLOUT_KIND

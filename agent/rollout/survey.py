@@ -5,19 +5,19 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from cede import routers
-from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Forbidden, Unavailable
-from cede.agent.lending.holding import Holding
-from cede.agent.lending.lender import Lender
-from cede.agent.lending.loans import Borrower
-from cede.agent.rollout import workloads
-from cede.agent.rollout.authority import front_end_of
-from cede.agent.rollout.frontend import FrontEnd
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.errors import Forbidden, Unavailable
+from cede.agent.loans.annotation import Borrower
+from cede.agent.loans.holding import Holding
+from cede.agent.loans.lender import Lender
+from cede.agent.rollout.core.scene import Observed
+from cede.agent.rollout.core.state import Requests, State, is_driven, stored_state
+from cede.agent.rollout.kinds.protocol import FrontEnd
+from cede.agent.rollout.kinds.registry import front_end_of
 from cede.agent.rollout.preflight import Carrier, check_carriers
-from cede.agent.rollout.replicasets import ReplicaSets
-from cede.agent.rollout.routes import Routes, observe_each
-from cede.agent.rollout.scene import Observed
-from cede.agent.rollout.state import Requests, State, is_driven, stored_state
+from cede.agent.rollout.resources import workloads
+from cede.agent.rollout.resources.replicasets import ReplicaSets
+from cede.agent.rollout.resources.routes import Routes, observe_each
 from cede.config.errors import CedeError, ConfigError, RouteError
 from cede.config.manifest import Manifest, ObjectKey, digest
 from cede.config.rollouts.model import Spec

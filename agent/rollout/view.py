@@ -6,13 +6,13 @@ from typing import Literal
 import msgspec
 
 from cede.agent.analysis.state import MetricState
-from cede.agent.clock import Clock, timestamp
-from cede.agent.cluster.client import Cluster
-from cede.agent.lending.holding import Holding
-from cede.agent.lending.lender import Lender
-from cede.agent.rollout.authority import who_drives
-from cede.agent.rollout.decision import Verdict, decide
-from cede.agent.rollout.state import State, is_driven
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.clock import Clock, timestamp
+from cede.agent.loans.holding import Holding
+from cede.agent.loans.lender import Lender
+from cede.agent.rollout.core.decision import Verdict, decide
+from cede.agent.rollout.core.state import State, is_driven
+from cede.agent.rollout.kinds.registry import who_drives
 from cede.agent.rollout.survey import Survey, survey
 from cede.config.durations import format_duration
 from cede.config.manifest import Manifest, ObjectKey, dig

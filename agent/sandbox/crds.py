@@ -22,9 +22,7 @@ def minimal_crds(*, rollouts: bool = True) -> list[Manifest]:
     groups = msgspec.yaml.decode(table, type=dict[str, list[_Kind]])
     crds = [_crd(group, kind) for group, kinds in groups.items() for kind in kinds]
     if rollouts:
-        crds.append(
-            msgspec.yaml.decode(files("cede.agent.cluster").joinpath("rollout-crd.yaml").read_bytes())
-        )
+        crds.append(msgspec.yaml.decode(files("cede.agent.kube").joinpath("rollout-crd.yaml").read_bytes()))
     return crds
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
-from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import ApiError, Conflict, NotFound
-from cede.agent.cluster.transport import Request
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.errors import ApiError, Conflict, NotFound
+from cede.agent.kube.transport import Request
 from cede.agent.sandbox.pod_status import FINISHED, State, pod_status
 from cede.config.errors import ClusterError
 from cede.config.manifest import Manifest, ObjectKey, dig, uid

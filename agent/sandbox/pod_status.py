@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from cede.agent.clock import timestamp
+from cede.agent.kube.clock import timestamp
 from cede.config.manifest import Manifest
 
 

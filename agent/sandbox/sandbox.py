@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from cede.agent.cluster.client import Cluster, connect
-from cede.agent.cluster.errors import Conflict
+from cede.agent.kube.client import Cluster, connect
+from cede.agent.kube.errors import Conflict
 from cede.agent.sandbox.control_plane import ADMIN, SYSTEM, ControlPlane
 from cede.agent.sandbox.crds import minimal_crds
 from cede.agent.sandbox.errors import SandboxError

@@ -7,15 +7,15 @@ from cede.agent.apps.desired import CRD_KIND
 from cede.agent.apps.ordering import kind_rank
 from cede.agent.apps.rendered import Hook
 from cede.agent.apps.target import Target
-from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Unreachable, may_pass
-from cede.agent.planning.plan import Plan
-from cede.agent.planning.refusals import explained
-from cede.agent.planning.steps import Apply, Removal
-from cede.agent.state.lease import LeaseError
-from cede.agent.state.operation import BEFORE_ALL_WAVES, Operation
-from cede.agent.state.record import encoded
-from cede.agent.state.store import RecordConflict
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.errors import Unreachable, may_pass
+from cede.agent.plan.plan import Plan
+from cede.agent.plan.refusals import explained
+from cede.agent.plan.steps import Apply, Removal
+from cede.agent.store.lease import LeaseError
+from cede.agent.store.operation import BEFORE_ALL_WAVES, Operation
+from cede.agent.store.record import encoded
+from cede.agent.store.records import RecordConflict
 from cede.agent.sync.gates import Unhealthy, Waiting, require_gone, require_health, require_served
 from cede.agent.sync.hooks import Hooks
 from cede.agent.sync.journal import Journal

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from cede.agent.apps.desired import Wanted
-from cede.agent.cluster.discovery import Discovery
-from cede.agent.cluster.reader import Reader
 from cede.agent.health.waits import obstacle_of, pause_of
-from cede.agent.planning.claims import is_in_flight
+from cede.agent.kube.discovery import Discovery
+from cede.agent.kube.reader import Reader
+from cede.agent.plan.traffic.claims import is_in_flight
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, uid
 from cede.config.names import DRIVEN_KINDS

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from cede.agent.apps.ordering import delete_policies, hook_phases
 from cede.agent.apps.rendered import Hook
-from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Conflict
-from cede.agent.cluster.reader import Reader
 from cede.agent.health.rules import counted_health
-from cede.agent.planning.prediction import put_new
-from cede.agent.state.operation import HookRun, Operation
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.errors import Conflict
+from cede.agent.kube.reader import Reader
+from cede.agent.plan.prediction import put_new
+from cede.agent.store.operation import HookRun, Operation
 from cede.agent.sync.gates import Unhealthy, Waiting, obstacle, require_gone
 from cede.agent.sync.journal import Journal
 from cede.config.errors import ConfigError

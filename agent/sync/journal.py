@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from cede.agent.clock import timestamp
-from cede.agent.planning.plan import Plan
-from cede.agent.planning.steps import Apply
-from cede.agent.state.operation import HookRun, Operation
-from cede.agent.state.record import Entry, SyncEvent, encoded
-from cede.agent.state.store import RecordStore
+from cede.agent.kube.clock import timestamp
+from cede.agent.plan.plan import Plan
+from cede.agent.plan.steps import Apply
+from cede.agent.store.operation import HookRun, Operation
+from cede.agent.store.record import Entry, SyncEvent, encoded
+from cede.agent.store.records import RecordStore
 from cede.agent.sync.outcomes import WROTE, Done, Verb, done_by
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Literal, cast
 
-from cede.agent.planning.plan import Plan
-from cede.agent.state.operation import Operation
+from cede.agent.plan.plan import Plan
+from cede.agent.store.operation import Operation
 from cede.config.manifest import ObjectKey
 from cede.diffing.results import SCHEMA_VERSION, Result
 

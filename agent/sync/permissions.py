@@ -5,10 +5,10 @@ from math import inf
 
 from cede.agent.apps.confining import routes_named_by
 from cede.agent.apps.target import Target
-from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.discovery import Resource
-from cede.agent.cluster.errors import Forbidden
-from cede.agent.planning.plan import Plan
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.discovery import Resource
+from cede.agent.kube.errors import Forbidden
+from cede.agent.plan.plan import Plan
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS
 from cede.diffing.results import Action

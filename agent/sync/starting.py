@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from cede.agent.apps.ordering import delete_policies
 from cede.agent.apps.rendered import RenderedApp, describe_source
 from cede.agent.apps.target import Target
-from cede.agent.clock import parse_timestamp
-from cede.agent.planning.plan import Plan, is_render_of
-from cede.agent.planning.steps import Choices
-from cede.agent.state.operation import FORMAT_VERSION, HookRun, Operation, SyncRequest
-from cede.agent.state.record import encoded
+from cede.agent.kube.clock import parse_timestamp
+from cede.agent.plan.plan import Plan, is_render_of
+from cede.agent.plan.steps import Choices
+from cede.agent.store.operation import FORMAT_VERSION, HookRun, Operation, SyncRequest
+from cede.agent.store.record import encoded
 from cede.agent.sync.gates import Unhealthy, obstacle
 from cede.agent.sync.hooks import HOOK_OF, running_hook
 from cede.config.manifest import Manifest, ObjectKey, annotations, uid

@@ -8,9 +8,9 @@ from typing import NamedTuple, cast, get_args
 from cede.agent.apps.desired import CRD_KIND, NAMESPACE_KIND
 from cede.agent.apps.ordering import kind_rank, wave_of
 from cede.agent.apps.rendered import Hook
-from cede.agent.planning.plan import Plan
-from cede.agent.planning.steps import Apply, Removal
-from cede.agent.state.operation import Stage
+from cede.agent.plan.plan import Plan
+from cede.agent.plan.steps import Apply, Removal
+from cede.agent.store.operation import Stage
 from cede.config.manifest import ObjectKey
 
 _STAGES: tuple[Stage, ...] = get_args(Stage)

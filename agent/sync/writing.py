@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Conflict, NotFound
-from cede.agent.cluster.reader import Reader
-from cede.agent.lending.portions import guarded
-from cede.agent.planning.comparing import TRIES
-from cede.agent.planning.prediction import put_new, put_whole
-from cede.agent.planning.steps import Apply, Removal
-from cede.agent.state.record import Entry
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.errors import Conflict, NotFound
+from cede.agent.kube.reader import Reader
+from cede.agent.loans.portions import guarded
+from cede.agent.plan.comparing import TRIES
+from cede.agent.plan.prediction import put_new, put_whole
+from cede.agent.plan.steps import Apply, Removal
+from cede.agent.store.record import Entry
 from cede.agent.sync.gates import require_gone
 from cede.config.manifest import Manifest, ObjectKey, api_version, uid
 from cede.config.names import DRIVEN_KINDS

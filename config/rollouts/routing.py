@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from cede.config.flagger.names import CanaryNames
 from cede.config.manifest import Manifest, dig
+from cede.config.rollouts.flagger.names import CanaryNames
 from cede.config.traffic import Routing
 
 _NOT_ROUTERS = ("managedRoutes", "maxTrafficWeight", "plugins")

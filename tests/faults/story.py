@@ -7,8 +7,8 @@ from contextlib import suppress
 import click
 
 from cede.agent.cli.main import cli
-from cede.agent.cluster.errors import NotFound
-from cede.agent.state.store import RecordStore, state_name
+from cede.agent.kube.errors import NotFound
+from cede.agent.store.records import RecordStore, state_name
 from cede.config.manifest import ObjectKey, annotations, dig, labels, uid
 from tests.support.apps import config_map, edited, managers
 from tests.support.cli import Outcome

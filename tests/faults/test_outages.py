@@ -7,10 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from cede.agent.cluster import transport
-from cede.agent.cluster.client import connect
+from cede.agent.kube import transport
+from cede.agent.kube.client import connect
 from cede.agent.rollout import control
-from cede.agent.state.store import state_name
+from cede.agent.store.records import state_name
 from cede.config.manifest import ObjectKey
 from tests.faults.story import APP
 from tests.support.agent import Agent

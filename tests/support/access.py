@@ -1,6 +1,6 @@
 """Credentials with just the permissions that a test names."""
 
-from cede.agent.cluster.client import connect
+from cede.agent.kube.client import connect
 from tests.support.sandbox import fresh_name
 from tests.support.waiting import wait_for
 

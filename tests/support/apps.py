@@ -156,7 +156,7 @@ class App:
 
     def tamper(self, kind, name, change, manager="kubectl-edit", version=None):
         """A whole-object update by someone else. It is tried again if a controller gets in between."""
-        from cede.agent.cluster.errors import Conflict
+        from cede.agent.kube.errors import Conflict
 
         for _ in range(20):
             try:

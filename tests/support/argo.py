@@ -14,8 +14,8 @@ import time
 import zlib
 from contextlib import contextmanager
 
-from cede.agent.clock import timestamp
-from cede.agent.cluster.errors import Conflict
+from cede.agent.kube.clock import timestamp
+from cede.agent.kube.errors import Conflict
 from cede.config.manifest import ObjectKey, clone, dig, labels
 from cede.config.names import HASH_LABEL, PINNED_BY_ANNOTATION
 from tests.support.rollouts import GROUPS

@@ -9,11 +9,11 @@ assert harness.weights() == [80, 20]
 
 import math
 
-from cede.agent.lending.lender import Lender
+from cede.agent.loans.lender import Lender
 from cede.agent.rollout import control
 from cede.agent.rollout.driver import Driver
 from cede.agent.rollout.view import describe
-from cede.agent.state.store import RecordStore
+from cede.agent.store.records import RecordStore
 from cede.config.manifest import ObjectKey, clone, dig
 from cede.config.names import HASH_LABEL, ROLLOUT_KIND, SYNC_MANAGER
 from tests.support.waiting import wait_for

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import yaml
 
-from cede.agent.cluster.errors import NotFound
+from cede.agent.kube.errors import NotFound
 from cede.agent.sandbox.crds import minimal_crds
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS

@@ -7,8 +7,8 @@ from typing import cast
 from cede.agent.analysis.masking import presentable
 from cede.agent.analysis.providers.protocol import Task
 from cede.agent.analysis.state import Measurement, Phase
-from cede.agent.cluster.client import Cluster
-from cede.agent.cluster.errors import Conflict, Forbidden, Invalid, Unavailable
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.errors import Conflict, Forbidden, Invalid, Unavailable
 from cede.config.analysis.providers import Job
 from cede.config.manifest import Manifest, ObjectKey, dig, digest, labels, uid
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from cede.agent.analysis.state import Measurement
-from cede.agent.clock import Clock
-from cede.agent.cluster.client import Cluster
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.clock import Clock
 from cede.config.analysis.metrics import Metric
 from cede.config.analysis.templates import Plan
 from cede.config.manifest import Manifest

@@ -10,8 +10,8 @@ from cede.agent.analysis.masking import presentable
 from cede.agent.analysis.providers.protocol import Task
 from cede.agent.analysis.state import Measurement, Phase
 from cede.agent.analysis.verdicts import judge
-from cede.agent.clock import Clock
-from cede.agent.cluster.client import Cluster
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.clock import Clock
 from cede.config.analysis.metrics import Metric
 from cede.config.analysis.providers import Endpoint
 from cede.config.errors import CedeError

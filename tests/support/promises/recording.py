@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from cede.agent.cluster.errors import Gone
+from cede.agent.kube.errors import Gone
 from cede.config.errors import ClusterError
 from cede.config.manifest import ObjectKey
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import yaml
 
-from cede.agent.cluster.client import connect
+from cede.agent.kube.client import connect
 from cede.config.manifest import ObjectKey, clone
 from tests.support.promises import reading
 from tests.support.promises.recording import KINDS, Recording

@@ -1,0 +1,1 @@
+"""jq expressions, run in child processes with a time limit."""

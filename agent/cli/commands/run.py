@@ -1,0 +1,143 @@
+"""`cede run`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cede.agent.cli.options import Duration, Selection, app_options, settings_options
+from cede.config.errors import ConfigError
+from cede.config.settings import Settings
+
+if TYPE_CHECKING:
+    from cede.agent.apps.loading import AppSet
+    from cede.config.apps.schedules import Schedule
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command("run")
+@app_options
+@click.option("--interval", type=Duration(), help="How often to read Git.  [default: 60s]")
+@click.option("--schedule", metavar="CRON", help="Read Git at these times instead.")
+@click.option("--time-zone", default="", help="With --schedule: its time zone.  [default: UTC]")
+@click.option("--prune", is_flag=True, help="With --repo: delete the objects that have left Git.")
+@click.option("--timeout", type=Duration(), default="10m", show_default=True, help="For one sync's waiting.")
+@click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    default="127.0.0.1:8321",
+    envvar="CEDE_LISTEN",
+    show_default=True,
+    show_envvar=True,
+    help="For the dashboard, probes, metrics and webhooks.",
+)
+@click.option(
+    "--dashboard-token-file",
+    type=_FILE,
+    help="Holds the token that the dashboard needs beyond loopback; so may CEDE_DASHBOARD_TOKEN.",
+)
+@click.option(
+    "--webhook-secret-file", type=_FILE, help="Turns push webhooks on; so does CEDE_WEBHOOK_SECRET."
+)
+@click.option("--notify-url-file", type=_FILE, help="Holds the URL to notify; so may CEDE_NOTIFY_URL.")
+@click.option(
+    "--notify-format", type=click.Choice(["generic", "slack"]), default="generic", show_default=True
+)
+@click.option("--log-format", type=click.Choice(["json", "text"]), help="[default: text on a terminal]")
+@click.option(
+    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
+)
+@settings_options
+def command(selection: Selection, settings: Settings, listen: str, **given: Any) -> None:
+    """Run the agent: sync on a schedule and drive rollouts.
+
+    With --repo it syncs and heals by itself. With -f it follows each Application's syncPolicy, and takes up
+    changes to the files. Ctrl-C or SIGTERM ends the work in hand and releases the Leases.
+
+    \b
+    Example:
+      cede run --repo https://git.example.com/shop.git --path deploy -n shop --interval 60s
+      cede run -f apps/ --schedule '*/5 8-18 * * mon-fri' --time-zone Europe/Berlin
+    """
+    from cede.agent.controller import heap
+    from cede.agent.controller.agent import Agent, Options
+    from cede.agent.controller.configuration import Configuration
+    from cede.agent.controller.logs import start_logging
+    from cede.agent.web.dashboard.access import Access
+    from cede.agent.web.dashboard.serving import dashboard_routes
+    from cede.agent.web.server import Server, routes
+
+    options = Options(
+        schedule=_schedule(given["interval"], given["schedule"], given["time_zone"]),
+        timeout=given["timeout"],
+        notify_url=_secret(given["notify_url_file"], "CEDE_NOTIFY_URL"),
+        notify_format=given["notify_format"],
+    )
+    secret = _secret(given["webhook_secret_file"], "CEDE_WEBHOOK_SECRET")
+    token = _secret(given["dashboard_token_file"], "CEDE_DASHBOARD_TOKEN")
+    configuration = Configuration(lambda: _apps(selection, prune=given["prune"]), selection.files)
+    server = Server(listen)
+    heap.tune()
+    try:
+        access = Access(server.url, token)
+        start_logging(given["log_format"] or ("text" if sys.stderr.isatty() else "json"), given["log_level"])
+        agent = Agent(configuration, settings, options)
+
+        def stop(*_: object) -> None:
+            agent.stop()
+            if agent.joining:  # No work is in hand, and the cluster may never answer.
+                raise SystemExit(0)
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, stop)
+        server.start([*routes(agent, secret.encode()), *dashboard_routes(agent, access)])
+        drained = agent.run()
+    finally:
+        server.close()
+    if not drained:
+        os._exit(0)  # Python would wait for requests that hang.
+
+
+def _schedule(interval: float | None, cron: str | None, zone: str) -> "Schedule":
+    from cede.config.apps.schedules import parse_cron, parse_interval
+
+    if cron is None:
+        if zone:
+            raise click.UsageError("--time-zone goes with --schedule.")
+        return parse_interval(60 if interval is None else interval, "--interval")
+    if interval is not None:
+        raise click.UsageError("Give either --interval or --schedule, not both.")
+    return parse_cron(cron, zone, "--schedule")
+
+
+def _apps(selection: Selection, *, prune: bool) -> "AppSet":
+    from dataclasses import replace
+
+    from cede.agent.cli.selecting import app_set
+    from cede.config.apps.application import Automated
+
+    given = app_set(selection)
+    if prune and not selection.repo:
+        raise click.UsageError("--prune goes with --repo. With -f, syncPolicy.automated.prune says it.")
+    apps = {app.name: app for app in given.apps}
+    if unknown := [name for name in selection.names if name not in apps]:
+        hint = f"The apps are: {', '.join(sorted(apps)[:20])}."
+        raise ConfigError(f"there is no app {unknown[0]!r}", hint=hint)
+    chosen = [apps[name] for name in selection.names or apps]
+    if prune:
+        chosen = [replace(app, automated=Automated(prune=True, self_heal=True)) for app in chosen]
+    return replace(given, apps=tuple(chosen))
+
+
+def _secret(file: Path | None, variable: str) -> str:
+    """Never a flag's value, which other users could read. Git, Helm and plugins do not inherit it either."""
+    inherited = os.environ.pop(variable, "")
+    if file is None:
+        return inherited.strip()
+    if not (text := file.read_text(errors="replace").strip()):
+        raise ConfigError("the file is empty", where=file)
+    return text

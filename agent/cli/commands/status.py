@@ -1,0 +1,134 @@
+"""`cede status`."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import click
+from msgspec.structs import replace
+
+from cede.agent.apps.holds import Windows
+from cede.agent.apps.registry import Registry
+from cede.agent.apps.target import Target
+from cede.agent.cli.options import EXIT_ERROR, Selection, app_options, output_option, settings_options
+from cede.agent.cli.output import print_json, print_table, say, tell
+from cede.agent.cli.selecting import open_registry, recorded_apps
+from cede.agent.health.verdicts import State
+from cede.agent.inspect.status import (
+    AppStatus,
+    StatusReport,
+    status_from_plan,
+    status_from_record,
+    with_holds,
+    with_rollouts,
+)
+from cede.agent.plan.planner import make_plan
+from cede.agent.plan.steps import Choices
+from cede.agent.store.record import Record
+from cede.config.apps.application import Application
+from cede.config.errors import CedeError
+from cede.config.names import DRIVEN_KINDS
+from cede.config.settings import Settings
+from cede.diffing.reports.wording import short_revision
+from cede.diffing.results import Action
+
+_LISTED = 20
+
+
+@click.command("status")
+@app_options
+@output_option("text", "json")
+@settings_options
+def command(selection: Selection, settings: Settings, output: str) -> None:
+    """Show each app's sync status, health, rollouts and loans.
+
+    With neither -f nor --repo it lists the apps that the cluster has records of, without reading Git.
+
+    \b
+    Example:
+      cede status -f apps/
+    """
+    if selection.files or selection.repo:
+        with open_registry(selection, settings) as registry:
+            apps = [_status(registry, app) for app in registry.select(selection.names)]
+    else:
+        with recorded_apps(selection, settings) as recorded:
+            apps = [_recorded(target, record, None, Windows()) for target, record in recorded]
+    if output == "json":
+        print_json(StatusReport(apps=tuple(apps)))
+    elif apps:
+        _print(apps)
+    else:
+        say(f"No app has been synced with the state namespace {settings.state_namespace}.")
+    for app in apps:
+        if app.error:
+            tell(f"error: {app.name}: {app.error}")
+    raise SystemExit(EXIT_ERROR if any(app.error for app in apps) else 0)
+
+
+def _status(registry: Registry, app: Application) -> AppStatus:
+    try:
+        plan, target = (
+            make_plan(registry, app.name, Choices(prune=app.prunes)),
+            registry.workspace.target(app),
+        )
+        status = status_from_plan(plan, plan.report())
+        return with_holds(with_rollouts(status, target), target, app, registry.windows)
+    except CedeError as error:
+        with suppress(CedeError):  # When Git is down, what is running matters all the more.
+            target = registry.workspace.target(app)
+            return replace(
+                _recorded(target, target.records.load(app.name), app, registry.windows), error=str(error)
+            )
+        return AppStatus(name=app.name, error=str(error))
+
+
+def _recorded(target: Target, record: Record, app: Application | None, windows: Windows) -> AppStatus:
+    return with_holds(with_rollouts(status_from_record(target, record), target), target, app, windows)
+
+
+def _print(apps: list[AppStatus]) -> None:
+    rows = [
+        (
+            app.name,
+            f"{app.status} (suspended)" if app.suspended else app.status,
+            app.health,
+            short_revision(app.revision) or "not read",
+            f"{short_revision(last.revision)} {last.outcome} {last.time}"
+            if (last := app.last_sync)
+            else "never",
+        )
+        for app in apps
+    ]
+    print_table(("APP", "SYNC", "HEALTH", "GIT", "LAST SYNC"), rows)
+    for app in apps:
+        if lines := list(_details(app)):
+            say("\n  ".join([f"\n{app.name}:", *lines]))
+
+
+def _details(app: AppStatus) -> Iterator[str]:
+    yield from (f"agents do not sync it: {hold}" for hold in app.holds)
+    if sync := app.operation:
+        awaited = f", waiting for {', '.join(sync.waiting_for[:3])}" if sync.waiting_for else ""
+        yield f"the sync of {short_revision(sync.revision)} is in {sync.phase}, wave {sync.wave}{awaited}"
+    for view in app.rollouts:
+        message = f": {view.message}" if view.message else ""
+        driver = "run by cede" if view.driven_by_cede else "followed"
+        name = f"{view.kind} {view.namespace}/{view.name}"
+        yield f"{name} {view.phase}{message} ({driver}: {view.driver_reason})"
+        for route in view.routes:
+            if route.on_loan_since:
+                weights = ", ".join("/".join(map(str, split.weights.values())) for split in route.splits)
+                at = f" at {weights}" if weights else ""
+                yield f"  {route.kind} {route.namespace}/{route.name} on loan{at} since {route.on_loan_since}"
+    notable = [
+        each
+        for each in app.objects
+        if each.action not in (None, Action.NONE)
+        or (each.health not in (None, State.HEALTHY) and each.key.group_kind not in DRIVEN_KINDS)
+    ]
+    for each in notable[:_LISTED]:
+        action = "" if each.action in (None, Action.NONE) else str(each.action)
+        yield f"{each.key}: " + ", ".join(filter(None, (action, each.health, each.message)))
+    if notable[_LISTED:]:
+        yield f"and {len(notable) - _LISTED} more"
+    yield from (f"warning: {warning}" for warning in app.warnings)

@@ -1,0 +1,201 @@
+"""When the app reconcilers run, on which replica, and what is told of their results."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from msgspec.structs import replace
+
+from cede.agent.apps.registry import Registered, Registry
+from cede.agent.apps.rendered import describe_source
+from cede.agent.controller.logs import current_app
+from cede.agent.controller.members import Members
+from cede.agent.controller.metrics import Metrics
+from cede.agent.controller.notifications import Notice, Notifier
+from cede.agent.controller.reports import Findings
+from cede.agent.controller.rollouts import RolloutController
+from cede.agent.controller.watched import watched
+from cede.agent.controller.workqueue import WorkQueue
+from cede.agent.inspect.status import AppStatus, status_from_plan, status_from_record, with_holds
+from cede.agent.kube.errors import Conflict
+from cede.agent.operations.app import AppReconciler, AppState
+from cede.agent.operations.syncs import SyncStatus
+from cede.agent.store.shared_lease import Busy
+from cede.agent.sync.outcomes import WROTE
+from cede.config.errors import CedeError, ClusterError
+from cede.diffing.reports.wording import short_revision
+from cede.diffing.results import Status
+
+_WHILE_BUSY = 1.0
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Held:
+    """An app that is this replica's."""
+
+    entry: Registered
+    reconciler: AppReconciler | None = None  # None while its destination cannot be found.
+    findings: Findings | None = None
+    window_holds: list[str] = field(default_factory=list)
+    logged: set[str] = field(default_factory=set)
+    failure: tuple[str, str] = ("", "")  # Each is told once, however often it is retried.
+
+
+class AppController:
+    """Every replica renders every app, because pruning has to know what the other apps want."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        members: Members,
+        rollouts: RolloutController,
+        outputs: tuple[Metrics, Notifier],
+        timeout: float,
+        fetch: Callable[[str], None],
+    ) -> None:
+        self.assigned: dict[str, Registered] = {}  # As last shared out.
+        self.owners: dict[str, str] = {}
+        width = registry.workspace.settings.concurrency
+        self.queue = WorkQueue[str]("app", self._run, width, lane=self._cluster_of)
+        self._registry, self._members, self._rollouts = registry, members, rollouts
+        self._metrics, self._notifier = outputs
+        self._timeout, self._fetch = timeout, fetch
+        self._held: dict[str, _Held] = {}
+
+    def share_out(self) -> list[str]:
+        """Returns the apps that are new, or whose Application has changed."""
+        before, apps = self.assigned, self._registry.apps
+        self._members.announce(apps)
+        owners, self.owners = self.owners, {name: self._members.owner(name) for name in apps}
+        self.assigned = apps
+        new = [name for name, each in apps.items() if before.get(name) is not each]
+        moved = [name for name in apps if owners.get(name) != self.owners[name]]
+        for name in {*new, *moved, *(before.keys() - apps.keys())}:
+            self.queue.add(name)
+        return new
+
+    def findings(self, name: str) -> Findings | None:
+        return held.findings if (held := self._held.get(name)) else None
+
+    def state_changed(self, name: str) -> None:
+        if name in self._held:
+            self.queue.add(name)
+
+    def fetched(self, name: str, news: bool) -> None:
+        reconciler = held.reconciler if (held := self._held.get(name)) else None
+        if news or (reconciler and reconciler.needs_fetch):
+            self.queue.add(name)
+        if reconciler and (current := reconciler.entry.current):
+            blind = watched(reconciler.target).reader.blind_spots()
+            for key in current.desired.objects if blind else ():
+                if key[:3] in blind or (key.group, key.kind, "") in blind:
+                    reconciler.changed(key)
+
+    def check_windows(self, now: float) -> None:
+        for name, held in list(self._held.items()):
+            if (holds := self._registry.windows.holds(held.entry.app, now)) != held.window_holds:
+                held.window_holds = holds
+                self.queue.add(name)
+
+    def _cluster_of(self, name: str) -> tuple[str, str] | None:
+        place = entry.app.destination if (entry := self._registry.apps.get(name)) else None
+        return (place.name, place.server) if place and not place.in_cluster else None
+
+    def _run(self, name: str) -> float | None:
+        current_app.set(name)
+        entry, began = self.assigned.get(name), time.monotonic()
+        held = self._take(name, entry if self.owners.get(name) == self._members.identity else None)
+        if entry and isinstance(entry.error, ClusterError):  # Its next fetch may be a day away.
+            self._registry.retry(entry)
+        if entry:
+            self._registry.advance(entry)
+        delay = self._reconcile(held) if held else None
+        if held:
+            self._metrics.passes.observe(time.monotonic() - began)
+        if entry and isinstance(entry.error, ClusterError):
+            raise entry.error.with_traceback(None)
+        return delay
+
+    def _take(self, name: str, entry: Registered | None) -> _Held | None:
+        held = self._held.get(name)
+        if held and held.entry is not entry:
+            if reconciler := self._held.pop(name).reconciler:
+                reconciler.close()
+            if entry is None:
+                self._metrics.remove_app(name)
+                self._rollouts.assign(name, None)
+        if entry and name not in self._held:
+            self._held[name] = _Held(entry, window_holds=self._registry.windows.holds(entry.app, time.time()))
+            self._metrics.add_app(name)
+        return self._held.get(name)
+
+    def _reconcile(self, held: _Held) -> float | None:
+        name = held.entry.app.name
+        try:
+            reconciler = held.reconciler = held.reconciler or AppReconciler(
+                self._registry,
+                held.entry,
+                timeout=self._timeout,
+                progress=_log.info,
+                wake=partial(self.queue.add, name),
+            )
+            self._rollouts.assign(name, watched(reconciler.target), held.entry.current)
+            result = reconciler.reconcile()
+            self._tell(held, reconciler, result.status)
+        except Busy as busy:
+            _log.debug("%s", busy)
+            return _WHILE_BUSY
+        except CedeError as error:
+            if not isinstance(error, Conflict):
+                self._publish(held, held.findings or Findings(status=AppStatus(name=name)), str(error))
+            raise
+        if reconciler.needs_fetch and not held.entry.error:
+            self._fetch(name)
+        return result.requeue_after
+
+    def _tell(self, held: _Held, reconciler: AppReconciler, state: AppState) -> None:
+        app, plan, policy = reconciler.app, state.plan, reconciler.policy
+        for key in state.handed_back:
+            _log.info("%s", message := f"{key} is as Git has it again, and no rollout manager holds it")
+            self._notifier.send(Notice(event="handed-back", app=app.name, message=message))
+        if state.sync and not state.sync.waiting:
+            self._tell_of_sync(held, state.sync, policy.failure)
+        diff = plan.report() if plan else None
+        if plan and diff:
+            status = status_from_plan(plan, diff)
+            status = replace(status, warnings=(*status.warnings, *policy.notes(plan)))
+        else:
+            status = replace(status_from_record(reconciler.target, state.record), source=describe_source(app))
+        status = with_holds(
+            replace(status, error=policy.failure), reconciler.target, app, self._registry.windows
+        )
+        history, contested = state.record.summary.history, tuple(policy.contested)
+        findings = Findings(status=status, diff=diff, history=history, contested=contested)
+        self._publish(held, findings, str(held.entry.error or ""))
+
+    def _tell_of_sync(self, held: _Held, sync: SyncStatus, failure: str) -> None:
+        result, revision = sync.result, short_revision(sync.result.revision)
+        if sync.seconds is not None:
+            self._metrics.synced(result.name, result.outcome, sync.seconds)
+            if result.outcome == "Succeeded":
+                _log.info("synced %s: %d written", revision, sum(x.result in WROTE for x in result.objects))
+        if failure and (failure, revision) != held.failure:
+            _log.error("the sync of %s failed: %s", revision, failure)
+            self._notifier.send(
+                Notice(event="sync-failed", app=result.name, revision=result.revision, message=failure)
+            )
+        held.failure = failure, revision
+
+    def _publish(self, held: _Held, findings: Findings, error: str) -> None:
+        """Logs only what was not so after the last pass."""
+        status = replace(findings.status, status=Status.UNKNOWN, error=error) if error else findings.status
+        held.findings = replace(findings, status=status)
+        levels = dict.fromkeys(status.warnings, logging.WARNING) | ({error: logging.ERROR} if error else {})
+        levels |= {f"not syncing: {hold}": logging.INFO for hold in status.holds}
+        for line, level in levels.items():
+            if line not in held.logged:
+                _log.log(level, "%s", line)
+        held.logged = set(levels)

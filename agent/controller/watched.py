@@ -1,0 +1,43 @@
+"""A destination cluster as the agent sees it: through informers, so that at rest it asks nothing."""
+
+from collections.abc import Callable
+
+from cede.agent.apps.target import Target
+from cede.agent.kube.cache import CachedReader, CachingCluster
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.clock import Clock
+from cede.agent.kube.informer import OnChange
+from cede.agent.store.cached import CachedRecords
+from cede.config.settings import Settings
+
+
+class WatchedTarget(Target):
+    reader: CachedReader
+    records: CachedRecords
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        clock: Clock,
+        on_record: Callable[[str], None],
+        on_event: OnChange,
+    ) -> None:
+        super().__init__(cluster, settings, clock)
+        self.reader = CachedReader(cluster, self.reader)
+        self.cluster = CachingCluster(cluster, self.reader, on_event)
+        self.records = CachedRecords(self.cluster, settings.state_namespace, self.reader, on_record)
+
+    @property
+    def connected(self) -> bool:
+        return self.records.informer.fresh
+
+    def close(self) -> None:
+        for informer in self.reader.all():
+            informer.stop()
+        super().close()
+
+
+def watched(target: Target) -> WatchedTarget:
+    assert isinstance(target, WatchedTarget), "an agent's workspace makes no others"
+    return target

@@ -1,0 +1,149 @@
+"""An app at a glance. These are the shapes of `cede status -o json`."""
+
+from msgspec.structs import replace
+
+from cede.agent.apps.holds import Windows, standing_holds
+from cede.agent.apps.target import Target
+from cede.agent.health.rules import app_health, counted_health
+from cede.agent.health.verdicts import Health, State
+from cede.agent.plan.plan import Plan
+from cede.agent.rollout.view import RolloutView, describe
+from cede.agent.store.operation import BEFORE_ALL_WAVES, Operation
+from cede.agent.store.record import Record, Summary, SyncEvent
+from cede.config.apps.application import Application
+from cede.config.errors import CedeError
+from cede.config.manifest import Manifest, ObjectKey
+from cede.config.names import DRIVEN_KINDS
+from cede.diffing.results import SCHEMA_VERSION, Action, AppDiff, ObjectDiff, Result, Status
+
+
+class ObjectStatus(Result, frozen=True, kw_only=True):
+    group: str
+    kind: str
+    namespace: str
+    name: str
+    action: Action | None  # What a sync would do; null where Git was not read.
+    health: State | None  # Null for a kind that has none.
+    message: str = ""
+
+    @property
+    def key(self) -> ObjectKey:
+        return ObjectKey(self.group, self.kind, self.namespace, self.name)
+
+
+class OperationStatus(Result, frozen=True, kw_only=True):
+    """A sync that is under way."""
+
+    revision: str
+    phase: str
+    wave: int
+    waiting_for: tuple[str, ...]
+    hooks: tuple[str, ...]
+    error: str
+
+
+class AppStatus(Result, frozen=True, kw_only=True):
+    name: str
+    status: Status = Status.UNKNOWN
+    health: State = State.UNKNOWN
+    source: str = ""
+    revision: str = ""  # Git's, where it was read.
+    synced_revision: str = ""
+    last_sync: SyncEvent | None = None
+    objects: tuple[ObjectStatus, ...] = ()
+    rollouts: tuple[RolloutView, ...] = ()
+    warnings: tuple[str, ...] = ()
+    suspended: bool = False
+    holds: tuple[str, ...] = ()  # Why an agent would not sync it now.
+    error: str = ""
+    operation: OperationStatus | None = None
+
+
+class StatusReport(Result, frozen=True, kw_only=True):
+    version: int = SCHEMA_VERSION
+    apps: tuple[AppStatus, ...]
+
+
+def status_from_plan(plan: Plan, diff: AppDiff) -> AppStatus:
+    objects = [_object_status(x.key, x.live, x.diff, x.health) for x in plan.applies if x.wanted.tracked]
+    leaving = [_object_status(x.entry.key, x.live, x.diff) for x in plan.removals if x.diff]
+    hidden = (
+        f"{each.key}: {change.by} hides a Git edit to {change.path}"
+        for each in diff.objects
+        for change in each.kept
+        if change.hides_git_edit
+    )
+    return replace(
+        _from_summary(plan.record.summary),
+        status=diff.status,
+        health=app_health(each.health for each in objects),
+        source=diff.source,
+        revision=diff.revision,
+        objects=(*objects, *leaving),
+        warnings=(*diff.warnings, *hidden),
+    )
+
+
+def status_from_record(target: Target, record: Record) -> AppStatus:
+    """All that can be said without Git."""
+    found = target.reader.read(dict.fromkeys(key for key, x in record.entries.items() if not x.retired))
+    objects = [_object_status(key, x, None) for key, x in found.items() if not isinstance(x, CedeError)]
+    return replace(
+        _from_summary(record.summary),
+        health=app_health(each.health for each in objects) if objects else State.UNKNOWN,
+        objects=tuple(objects),
+        warnings=tuple(dict.fromkeys(str(each) for each in found.values() if isinstance(each, CedeError))),
+    )
+
+
+def with_holds(status: AppStatus, target: Target, app: Application | None, windows: Windows) -> AppStatus:
+    suspension = target.marks.suspension(status.name)
+    holds = standing_holds(app, suspension) + (windows.holds(app, target.clock()) if app else [])
+    return replace(status, suspended=suspension is not None, holds=tuple(holds))
+
+
+def with_rollouts(status: AppStatus, target: Target) -> AppStatus:
+    keys = (each.key for each in status.objects if each.key.group_kind in DRIVEN_KINDS)
+    views = (view_of(target, live) for live in map(target.reader.get, keys) if live)
+    return replace(status, rollouts=tuple(views))
+
+
+def view_of(target: Target, rollout: Manifest) -> RolloutView:
+    lender, settings = target.lender(), target.settings
+    return describe(
+        target.cluster, lender, rollout, mode=settings.rollouts, clock=target.clock, settle=settings.settle
+    )
+
+
+def _from_summary(summary: Summary) -> AppStatus:
+    return AppStatus(
+        name=summary.app,
+        source=summary.source,
+        synced_revision=summary.revision,
+        last_sync=next(iter(summary.history), None),
+        operation=_operation_status(summary.running) if summary.running else None,
+    )
+
+
+def _operation_status(running: Operation) -> OperationStatus:
+    return OperationStatus(
+        revision=running.request.revision,
+        phase=running.phase or "PreSync",
+        wave=running.wave if running.wave > BEFORE_ALL_WAVES else 0,
+        waiting_for=tuple(map(str, running.awaited)),
+        hooks=tuple(f"{run.key} {run.state}" for run in running.hooks if run.hook),
+        error=running.error,
+    )
+
+
+def _object_status(
+    key: ObjectKey, live: Manifest | None, diff: ObjectDiff | None, health: Health | None = None
+) -> ObjectStatus:
+    if live and "kind" in live:  # An outline comes with its health.
+        health = counted_health(live)
+    return ObjectStatus(
+        **key._asdict(),
+        action=diff.action if diff else None,
+        health=State.MISSING if live is None else health.state if health else None,
+        message=(diff.note if diff else "") or (health.message if health else ""),
+    )

@@ -1,0 +1,187 @@
+"""One kind's objects, kept current by a watch. They stay encoded, at a tenth of the size of a tree."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.discovery import Resource
+from cede.agent.kube.errors import Forbidden, Gone, NotFound
+from cede.agent.kube.transport import Request
+from cede.config.errors import explain
+from cede.config.manifest import Manifest, ObjectKey, labels
+
+OnChange = Callable[[Manifest], None]  # Gets the last version of an object that was deleted.
+
+_PAGE_SIZE = "250"
+_FIRST_PAUSE, _LONGEST_PAUSE, _WHEN_REFUSED = 0.2, 5.0, 60.0
+
+_log = logging.getLogger(__name__)
+
+
+class Scope(NamedTuple):
+    resource: Resource
+    namespace: str = ""
+    label: str = ""  # As `key=value` or `key in (one,another)`.
+    fields: str = ""
+
+    @property
+    def is_wide(self) -> bool:
+        return self.resource.namespaced and not self.namespace
+
+    def __str__(self) -> str:
+        return self.resource.plural + (f" in {self.namespace}" if self.namespace else "")
+
+
+class Cached(NamedTuple):
+    version: str
+    data: bytes
+    seen_at: float
+
+    def manifest(self) -> Manifest:
+        manifest: Manifest = msgspec.json.decode(self.data)
+        return manifest
+
+
+class Informer:
+    def __init__(self, cluster: Cluster, scope: Scope, on_change: OnChange) -> None:
+        self.scope = scope
+        self.fresh = False  # Listed, and the watch is not known to be broken.
+        self.refused = False
+        self._cluster, self._on_change = cluster, on_change
+        self._objects: dict[ObjectKey, Cached] = {}
+        self._version = ""
+        self._lock = threading.Lock()
+        self._tried, self._stopped = threading.Event(), threading.Event()
+        threading.Thread(target=self._run, name=f"watch {scope}", daemon=True).start()
+
+    def ready(self) -> bool:
+        """Waits for the first listing."""
+        self._tried.wait()
+        return self.fresh
+
+    def get(self, key: ObjectKey) -> Cached | None:
+        return self._objects.get(key)
+
+    def snapshot(self) -> dict[ObjectKey, Cached]:
+        with self._lock:
+            return dict(self._objects)
+
+    def offer(self, written: Manifest) -> None:
+        """Take the answer to one of cede's own writes, so that the next read does not precede it."""
+        name, *values = re.split(r"=| in \(|,", self.scope.label.rstrip(")"))
+        if self.scope.fields or (name and labels(written).get(name) not in values):
+            return
+        with self._lock:
+            changed = _is_later(_version(written), self._version) and self._put(written)
+        if changed:
+            self._on_change(written)
+
+    def stop(self) -> None:
+        self.fresh = False
+        self._stopped.set()
+
+    def _run(self) -> None:
+        pause = 0.0
+        while not self._stopped.wait(pause):
+            try:
+                if not self.fresh:
+                    self._list()
+                began = time.monotonic()
+                self._watch()
+                pause = _FIRST_PAUSE if time.monotonic() - began < _FIRST_PAUSE else 0.0
+            except Exception as error:
+                if not isinstance(error, Gone) and (self.fresh or not self._tried.is_set()):
+                    expected = self.refused or (isinstance(error, Forbidden) and self.scope.is_wide)
+                    level = logging.DEBUG if expected or self.scope.fields else logging.WARNING
+                    _log.log(level, "cannot watch %s: %s", self.scope, explain(error))
+                self.fresh, self.refused = False, isinstance(error, Forbidden)
+                longest = _WHEN_REFUSED if isinstance(error, Forbidden | NotFound) else _LONGEST_PAUSE
+                pause = min(max(pause * 2, _FIRST_PAUSE), longest)
+                self._tried.set()
+
+    def _list(self) -> None:
+        listed, version = {}, ""
+        for page in self._pages():
+            version = _version(page)
+            for item in page.get("items") or ():
+                item["apiVersion"], item["kind"] = self.scope.resource.api_version, self.scope.resource.kind
+                listed[ObjectKey.of(item)] = _cached(item)
+        with self._lock:
+            before = self._objects
+            for key, old in before.items():
+                new = listed.get(key)
+                if _is_later(old.version, version) or (new and new.version == old.version):
+                    listed[key] = old
+            self._objects, self._version, self.fresh = listed, version, True
+            changed = [each for key, each in (before | listed).items() if before.get(key) != listed.get(key)]
+        missed = changed if self._tried.is_set() else []  # Readers wait for the first listing.
+        self._tried.set()
+        for each in missed:
+            self._on_change(each.manifest())
+
+    def _pages(self) -> Iterator[Manifest]:
+        """One at a time: all of a large kind, decoded at once, would set the process's size for good."""
+        scope = self.scope
+        query = {"labelSelector": scope.label, "fieldSelector": scope.fields, "limit": _PAGE_SIZE}
+        while True:
+            given = {name: value for name, value in query.items() if value}
+            page = self._cluster.call(Request("GET", scope.resource.path(scope.namespace), scope, given))
+            yield page
+            query["continue"] = page["metadata"].get("continue", "")
+            if not query["continue"]:
+                return
+
+    def _watch(self) -> None:
+        resource, namespace, label, fields = self.scope
+        for event in self._cluster.watch(
+            resource.group,
+            resource.kind,
+            namespace,
+            since=self._version,
+            labels=label,
+            fields=fields,
+            version=resource.version,
+        ):
+            if self._stopped.is_set():
+                return
+            with self._lock:
+                self._version = _version(event.object)
+                take = self._remove if event.type == "DELETED" else self._put
+                changed = event.type != "BOOKMARK" and take(event.object)
+            if changed:
+                self._on_change(event.object)
+
+    def _put(self, manifest: Manifest) -> bool:
+        key, version = ObjectKey.of(manifest), _version(manifest)
+        known = self._objects.get(key)
+        if known and (known.version == version or _is_later(known.version, version)):
+            return False
+        self._objects[key] = _cached(manifest)
+        return True
+
+    def _remove(self, manifest: Manifest) -> bool:
+        known = self._objects.get(key := ObjectKey.of(manifest))
+        if known is None or _is_later(known.version, _version(manifest)):
+            return False
+        del self._objects[key]
+        return True
+
+
+def _cached(manifest: Manifest) -> Cached:
+    # The encoder's own buffer is larger than what it holds.
+    return Cached(_version(manifest), bytes(memoryview(msgspec.json.encode(manifest))), time.time())
+
+
+def _version(manifest: Manifest) -> str:
+    return str(manifest["metadata"].get("resourceVersion", ""))
+
+
+def _is_later(version: str, than: str) -> bool:
+    """False where the server's versions are not numbers, which leaves the order to the watch."""
+    return version.isdigit() and than.isdigit() and int(version) > int(than)

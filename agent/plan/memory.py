@@ -1,0 +1,59 @@
+"""What an app's last plan found, so that the next one compares only the objects that changed."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from cede.agent.apps.rendered import RenderedApp
+from cede.agent.health.rules import counted_health
+from cede.agent.plan.steps import Apply
+from cede.agent.store.record import Entry, Record
+from cede.config.manifest import Manifest, ObjectKey, annotations, labels, uid
+from cede.config.names import DRIVEN_KINDS
+
+# An edit to one of these can change the plan of an object that is itself unchanged.
+_FAR_REACHING = {
+    *(kind for _, kind in DRIVEN_KINDS),
+    *("HorizontalPodAutoscaler", "ScaledObject", "CustomResourceDefinition"),
+}
+_OTHER_TOOLS = ("argocd.argoproj.io/", "kustomize.toolkit.", "helm.toolkit.", "meta.helm.sh/")
+
+
+class Memory:
+    def __init__(self, *, compact: bool = False) -> None:
+        """`compact` keeps only an outline of each object that is in sync, which costs a little time."""
+        self.steps: dict[ObjectKey, Apply] = {}  # These objects are neither read nor compared again.
+        self._compact = compact
+        self._rendered: RenderedApp | None = None
+        self._entries: dict[ObjectKey, Entry] = {}
+
+    def begin(self, rendered: RenderedApp, record: Record) -> None:
+        """Forget what another commit has outdated."""
+        if rendered is not self._rendered:
+            before, after = self._rendered.desired.objects if self._rendered else {}, rendered.desired.objects
+            edited = [key for key in before.keys() | after.keys() if before.get(key) is not after.get(key)]
+            self.forget(list(self.steps) if any(key.kind in _FAR_REACHING for key in edited) else edited)
+        if not rendered.app.options.respect_ignore_differences:
+            self.steps.clear()  # One object's drift changes the rules for all.
+        self._rendered, self._entries = rendered, record.entries
+
+    def forget(self, keys: Iterable[ObjectKey]) -> None:
+        for key in keys:
+            self.steps.pop(key, None)
+
+    def note(self, step: Apply) -> Apply:
+        """Gets each new step, from several threads, and returns the one that the plan is to hold."""
+        key, entry = step.key, self._entries.get(step.key)
+        if step.error or (entry and not step.writes and (entry.pending or entry.retired)):
+            return step
+        if self._compact and step.live and not step.writes and key.group_kind not in DRIVEN_KINDS:
+            news = None if step.entry == entry else step.entry
+            step = replace(step, live=_outline(step.live), entry=news, health=counted_health(step.live))
+        self.steps[key] = replace(step, remembered=True) if step.writes else step
+        return step
+
+
+def _outline(live: Manifest) -> Manifest:
+    """All that a plan reads of an object that it has found in sync."""
+    marks = {**labels(live), **annotations(live)}
+    foreign = {name: value for name, value in marks.items() if name.startswith(_OTHER_TOOLS)}
+    return {"metadata": {"uid": uid(live), "annotations": foreign} if foreign else {"uid": uid(live)}}

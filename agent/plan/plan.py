@@ -1,0 +1,121 @@
+"""One app's plan: what `cede diff` prints and `cede sync` carries out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from cede.agent.apps.rendered import Hook, RenderedApp, describe_source
+from cede.agent.plan.steps import Apply, Choices, Removal
+from cede.agent.store.operation import SyncRequest
+from cede.agent.store.record import Record, encoded
+from cede.config.manifest import ObjectKey
+from cede.diffing.results import Action, AppDiff, ObjectDiff, RuleUse, Status, status_of
+
+_CHILD_LEAVES = "cede stops syncing this app, and leaves its objects in place"
+
+
+@dataclass(frozen=True)
+class Plan:
+    rendered: RenderedApp
+    record: Record
+    choices: Choices
+    applies: list[Apply]
+    removals: list[Removal]
+    rules: tuple[RuleUse, ...] = ()
+    warnings: tuple[str, ...] = ()
+    approximate: bool = False
+
+    @property
+    def errors(self) -> list[Apply]:
+        """What validation found, and no earlier step can mend."""
+        return [step for step in self.applies if step.error and not step.deferred]
+
+    @cached_property
+    def writes(self) -> list[Apply]:
+        skipped = self.choices.left_alone
+        return [step for step in self.applies if step.writes and step.key not in skipped]
+
+    @property
+    def deletions(self) -> list[Removal]:
+        return [each for each in self.removals if each.deletable and self.choices.prune]
+
+    @cached_property
+    def drift(self) -> dict[ObjectKey, Apply]:
+        """The writes that no commit has asked for."""
+        return {step.key: step for step in self.applies if step.writes and self._is_drift(step)}
+
+    @cached_property
+    def git_changed(self) -> bool:
+        """False where the sync would only heal drift, or prune what an earlier one had to keep."""
+        removed = any(not each.entry.retired for each in self.deletions)
+        return removed or any(self._is_edited(step) for step in self.writes)
+
+    @cached_property
+    def hooks(self) -> list[Hook]:
+        """They run when Git has changed or they are still owed, and not for drift."""
+        owed = self.record.summary.hooks != self.rendered.hooks_digest
+        return self.rendered.hooks if owed or self.git_changed else []
+
+    @property
+    def leaving_children(self) -> list[ObjectDiff]:
+        names = sorted(set(self.record.summary.children) - set(self.rendered.children))
+        keys = (ObjectKey("argoproj.io", "Application", "", name) for name in names)
+        return [ObjectDiff.of(key, Action.PRUNE, note=_CHILD_LEAVES) for key in keys]
+
+    @property
+    def has_work(self) -> bool:
+        """False means that a sync writes nothing at all."""
+        entries = self.record.entries
+        bookkeeping = any(each.diff is None or not each.entry.retired for each in self.removals)
+        wanted = self.rendered.desired.objects
+        unsettled = any(
+            entry.pending
+            or (key in wanted and (entry.retired or entry.file not in ("", wanted[key].origin.file)))
+            for key, entry in entries.items()
+        )
+        summary = self.record.summary
+        unsettled = unsettled or bool(summary.running) or summary.children != self.rendered.children
+        unsettled = unsettled or summary.confined != self.rendered.app.confinement.restricts
+        return bool(self.writes or self.deletions or self.hooks or bookkeeping or unsettled)
+
+    def report(self) -> AppDiff:
+        # What cede adds by itself is worth a mention only while there is something to do about it.
+        applies = (step.diff for step in self.applies if step.wanted.tracked or not step.diff.in_sync)
+        objects = (*applies, *(each.diff for each in self.removals if each.diff), *self.leaving_children)
+        running = self.record.summary.running
+        begun = running.hooks if running and is_render_of(running.request, self.rendered) else ()
+        hooks = [str(hook) for hook in self.hooks if all(run.hook != hook.id for run in begun)]
+        status = status_of(objects)
+        return AppDiff(
+            name=self.record.app,
+            status=Status.OUT_OF_SYNC if self.hooks and status == Status.SYNCED else status,
+            source=describe_source(self.rendered.app),
+            revision=self.rendered.rendering.revision,
+            synced_revision=self.record.summary.revision,
+            objects=objects,
+            hooks=tuple(hooks),
+            rules=self.rules,
+            warnings=self.warnings,
+            approximate=self.approximate or any(each.approximate for each in objects),
+        )
+
+    def _is_edited(self, step: Apply) -> bool:
+        if step.diff.action == Action.CREATE:
+            entry = self.record.entries.get(step.key)
+            return entry is None or step.entry is None or entry.manifest != step.entry.manifest
+        return step.edited_in_git
+
+    def _is_drift(self, step: Apply) -> bool:
+        entry = self.record.entries.get(step.key)
+        if entry is None:
+            return not step.wanted.tracked and step.live is not None
+        if step.edited_in_git:  # The record alone cannot tell, where only a Secret's values have changed.
+            return False
+        return not (entry.pending or entry.retired) and entry.manifest == encoded(step.wanted.manifest)
+
+
+def is_render_of(request: SyncRequest, rendered: RenderedApp) -> bool:
+    """Another commit may give the same objects. A chart with random values gives others at each render."""
+    if request.content == rendered.content:
+        return True
+    same = (request.revision, request.hooks) == (rendered.rendering.revision, rendered.hooks_digest)
+    return same and not request.manual

@@ -1,0 +1,82 @@
+"""The parts of a plan. `cede diff` prints them, and `cede sync` carries them out."""
+
+from dataclasses import dataclass, field
+
+from cede.agent.apps.desired import Wanted
+from cede.agent.health.verdicts import Health
+from cede.agent.store.record import Entry
+from cede.config.errors import CedeError
+from cede.config.manifest import Manifest, ObjectKey
+from cede.diffing.fieldsets import FieldPath
+from cede.diffing.ownership import Owners
+from cede.diffing.results import Action, Cause, ObjectDiff
+from cede.diffing.rules import Matches
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    """For one object in Git, whether or not it needs a write."""
+
+    wanted: Wanted
+    diff: ObjectDiff
+    live: Manifest | None = None
+    sent: Manifest | None = None  # None where there is nothing to write.
+    entry: Entry | None = None  # For the record. A write gives it a new UID and fingerprint.
+    owners: Owners | None = None  # To set before the write.
+    resting_roots: frozenset[FieldPath] = frozenset()  # To take from rollout managers after it.
+    error: CedeError | None = None
+    deferred: bool = False  # An earlier step may mend the error, so it is planned again in its turn.
+    taken_from: tuple[str, ...] = ()  # Apps whose records list it, and must not any more.
+    matches: Matches | None = None
+    warnings: tuple[str, ...] = ()
+    update: Manifest | None = None  # The whole object to send instead, where an apply will not do.
+    health: Health | None = None  # Set where only an outline of `live` is kept.
+    remembered: bool = False  # From an earlier plan, so it is planned again before it is written.
+
+    @property
+    def key(self) -> ObjectKey:
+        return self.wanted.key
+
+    @property
+    def edited_in_git(self) -> bool:
+        return any(change.cause in (Cause.GIT, Cause.BOTH) for change in self.diff.changes)
+
+    @property
+    def writes(self) -> bool:
+        return self.sent is not None or self.deferred
+
+
+def failed(
+    wanted: Wanted, error: CedeError, live: Manifest | None = None, *, deferred: bool = False
+) -> Apply:
+    note = str(error).removeprefix(f"{wanted.key}: ")
+    diff = ObjectDiff.of(wanted.key, Action.ERROR, origin=str(wanted.origin), note=note)
+    return Apply(wanted, diff, live, error=error, deferred=deferred)
+
+
+@dataclass(frozen=True, slots=True)
+class Removal:
+    """For one object that the record lists and Git does not."""
+
+    entry: Entry
+    diff: ObjectDiff | None = None  # None where it is gone or no longer ours, so that the record forgets it.
+    live: Manifest | None = None
+    refused: bool = False  # It awaits a consent that was not given.
+
+    @property
+    def deletable(self) -> bool:
+        return self.diff is not None and self.diff.action == Action.PRUNE and not self.refused
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user has asked for and consented to."""
+
+    prune: bool = False
+    confirmed_commit: str = ""
+    prunable: tuple[str, ...] = ()  # Namespaces, CRDs and claims, as KIND/NAME.
+    take_over: bool = False
+    keep_going: bool = False
+    syncing: bool = False  # A sync leaves it to the real write to validate a new object.
+    # Objects that are compared, and never written: a controller keeps changing them back.
+    left_alone: frozenset[ObjectKey] = field(default_factory=frozenset)

@@ -1,0 +1,1 @@
+"""The rollouts' share in a plan: which objects they steer, and their state laid over Git's."""

@@ -1,0 +1,1 @@
+"""What a rollout writes: ReplicaSets, pods, routes, and the Deployment that it replaces."""

@@ -1,0 +1,261 @@
+"""One visit to one rollout: store the intent, converge, observe, advance, until nothing more can be done."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from cede.agent.analysis.runs import Analyses, Hashes
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.errors import Conflict, Invalid, NotFound, Unreachable, may_pass
+from cede.agent.rollout import events
+from cede.agent.rollout.core.decision import Decision, Verdict, decide
+from cede.agent.rollout.core.progress import references
+from cede.agent.rollout.core.scene import Mesh
+from cede.agent.rollout.core.state import State, is_driven, stored_state
+from cede.agent.rollout.kinds.protocol import Report, Transition
+from cede.agent.rollout.kinds.rivals import rival_entries
+from cede.agent.rollout.resources import restarts, workloads
+from cede.agent.rollout.resources.roles import Dresser, keep_apart
+from cede.agent.rollout.survey import Survey
+from cede.config.errors import CedeError, ClusterError, RouteError
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig, digest, uid
+from cede.config.names import FINALIZER
+
+_MOST_ROUNDS = 20
+_AWAITED = "waiting for the measurement in progress"
+_RECHECK = 1.0
+
+
+class Visit:
+    def __init__(
+        self,
+        cluster: Cluster,
+        owner: Manifest,
+        found: Survey,
+        analyses: Analyses,
+        dresser: Dresser,
+        clock: Callable[[], float],
+    ) -> None:
+        self._cluster = cluster
+        self._owner = owner
+        self._key = ObjectKey.of(owner)
+        self._found = found
+        self._analyses = analyses
+        self._runner = found.front_end.runner(cluster, analyses, clock)
+        self._dresser = dresser
+        self._clock = clock
+        self._timers: dict[str, float | None] = {}  # Seconds from now, by what set them.
+        self._restarted = self._converged = False
+        self.measuring = False
+
+    def run(self, settle: float) -> tuple[Verdict, float | None]:
+        """The last verdict, and the seconds until the next decision is due."""
+        found = self._found
+        for _ in range(_MOST_ROUNDS):
+            before, requests = found.front_end.recall(self._owner, found.spec)
+            observed = found.observed(requests)
+            mesh = observed.mesh
+            decision = decide(found.spec, before, observed, now=self._clock(), settle=settle)
+            latest = before
+            if _moves_on(before, decision, mesh):  # Not past a measurement that is still to be stored.
+                latest = self._collected(before)
+                decision = decide(found.spec, latest, observed, now=self._clock(), settle=settle)
+                self.measuring = self._analyses.is_measuring(self._owner, latest.runs.values())
+                if self.measuring and _moves_on(latest, decision, mesh) and not found.problem:
+                    return Verdict("Progressing", _AWAITED, _AWAITED), _RECHECK
+            state = self._with_bookkeeping(self._measured(before, latest, decision))
+            as_read = self._owner["spec"]
+            self._store(before, state, decision, mesh)
+            self._analyses.stored(self._owner, state.runs.values())
+            self.measuring = self._analyses.is_measuring(self._owner, state.runs.values())
+            if self._owner["spec"] != as_read:  # Its replicas have only now been filled in.
+                break
+            unchanged = state == decision.state and latest == before and not state.outage
+            try:
+                wrote = self._converge(decision, mesh)
+            except ClusterError as error:
+                if may_pass(error):
+                    self._store(state, replace(state, outage=True, stall=None), decision, mesh)
+                raise
+            self._converged = True
+            if not wrote and unchanged and not self._tidy(decision):
+                timers = [decision.wake_in, *self._timers.values()]
+                return decision.verdict, min((timer for timer in timers if timer is not None), default=None)
+        return decision.verdict, 0
+
+    def _collected(self, state: State) -> State:
+        """With the results that have come in. It starts no measurement."""
+        runs, hashes = dict(state.runs), Hashes(state.stable, state.target)
+        for name, reference in references(self._found.spec, state.target).items():
+            if name in runs and not runs[name].finished:
+                runs[name], _ = self._runner.advance(
+                    self._owner, name, reference, hashes, runs[name], start=False
+                )
+                self._timers.pop(name, None)
+        return replace(state, runs=runs)
+
+    def _measured(self, stored: State, latest: State, decision: Decision) -> State:
+        state, runs = decision.state, dict(decision.state.runs)
+        for name, run in latest.runs.items():
+            ended = run.finished and run.leftovers and (run == stored.runs[name] or name not in runs)
+            if ended or (not run.finished and (name not in decision.runs or name not in runs)):
+                stopped = self._analyses.stop(self._owner, name, run)
+                self._timers.pop(name, None)
+                if name in runs:
+                    runs[name] = stopped
+        hashes = Hashes(state.stable, state.target)
+        for name, reference in decision.runs.items():
+            known = runs.get(name)
+            # A run goes on only from what is stored of it.
+            if known is None or (
+                known == stored.runs[name] and not (known.finished or self._timers.get(name))
+            ):
+                runs[name], self._timers[name] = self._runner.advance(
+                    self._owner, name, reference, hashes, known
+                )
+        return replace(state, runs=runs)
+
+    def _with_bookkeeping(self, state: State) -> State:
+        """Note each object before the first write to it, so that no crash can leave one forgotten."""
+        found = self._found
+        changes: dict[str, Any] = {"routes": found.routes.routes, "warning": self._dresser.warning}
+        if self._converged:
+            changes["outage"] = False
+        if self._restarted:
+            changes["restarted_at"] = found.spec.restart_at
+        if not found.problem:
+            changes["selector"] = found.selector
+            changes["aborted_template"] = digest(found.spec.pods.template) if state.aborted else ""
+            changes["scaled_down"] = found.scales_down
+            if state.scaled_down and state.scaled_down != changes["scaled_down"]:
+                workloads.restore(self._cluster, state.scaled_down, self._key.name)
+        return replace(state, **changes)
+
+    def _store(self, before: State, state: State, decision: Decision, mesh: Mesh) -> None:
+        """Both writes are guarded, so a request that a user makes meanwhile is never overwritten."""
+        found, now = self._found, self._clock()
+        sets, message = found.sets, found.front_end.message(self._owner)
+        report = Report(
+            found.spec,
+            state,
+            decision.verdict,
+            found.problem,
+            mesh,
+            sets.by_hash,
+            revision=sets.number(state.target),
+            workload_generation=dig(found.workload, "metadata", "generation"),
+            now=now,
+        )
+        if not found.problem or state.routes or is_driven(self._owner):
+            self._patch(found.front_end.patch(self._owner, report))
+        status = found.front_end.status(self._owner, report)
+        whole = state != before and stored_state(self._owner) == state
+        try:
+            if status != self._owner.get("status"):
+                self._owner = self._cluster.update({**self._owner, "status": status}, subresource="status")
+            whole = True
+        finally:  # Where the first write held the whole state, no later visit would see the transitions.
+            if whole:
+                self._announce(list(events.transitions(before, message, report)), report)
+
+    def _announce(self, transitions: list[Transition], report: Report) -> None:
+        for transition in transitions:
+            self._found.front_end.notify(self._owner, transition, report, self._analyses)
+        for transition in transitions:
+            events.record(self._cluster, self._owner, transition, report.now)
+
+    def _patch(self, patch: Manifest) -> None:
+        present, metadata = self._owner["metadata"], dict(patch.get("metadata", {}))
+        if FINALIZER not in present.get("finalizers", ()):
+            metadata["finalizers"] = [*present.get("finalizers", ()), FINALIZER]
+            # From here on, another controller's entry for the status means that it is still at work.
+            if rivals := rival_entries(self._owner):
+                metadata["managedFields"] = [each for each in present["managedFields"] if each not in rivals]
+        if metadata or patch:
+            guard = {"uid": uid(self._owner), "resourceVersion": present["resourceVersion"]}
+            try:
+                self._owner = self._cluster.patch(self._key, patch | {"metadata": metadata | guard})
+            except Conflict:
+                if (landed := self._landed(metadata)) is None:
+                    raise
+                self._owner = landed
+
+    def _landed(self, metadata: Manifest) -> Manifest | None:
+        """The rollout, if the conflict was with this very write and no request has come in meanwhile.
+
+        Starting over would note new times, and if answers keep being lost the status would never follow.
+        """
+        live, notes = self._cluster.get(self._key), metadata.get("annotations", {})
+        if live is None or "deletionTimestamp" in live["metadata"] or uid(live) != uid(self._owner):
+            return None
+        expected = {name: text for name, text in (annotations(self._owner) | notes).items() if text}
+        same = all(live.get(part) == self._owner.get(part) for part in ("spec", "status"))
+        return live if same and notes and annotations(live) == expected else None
+
+    def _converge(self, decision: Decision, mesh: Mesh) -> bool:
+        found, state = self._found, decision.state
+        if found.problem and FINALIZER not in self._owner["metadata"].get("finalizers", ()):
+            return False  # It was never driven, and nothing changes until it can be.
+        writes = found.routes.writes(decision.moves)
+        if not found.problem:
+            keep_apart(found.sets, found.spec.pods, state)
+        for hash_, size in decision.sizes.items():
+            is_target = hash_ == state.target and not found.problem
+            writes.append(partial(found.sets.resize, found.spec, state, hash_, size, is_target=is_target))
+        if decision.workload_size is not None:
+            writes.append(partial(self._scale_workload, decision.workload_size))
+        wrote = _attempt_all(writes)
+        if mesh.lent and not found.routes.mesh(found.spec.scale).lent:
+            handed_back = Transition("RoutesHandedBack", "The routes are as Git has them again")
+            events.record(self._cluster, self._owner, handed_back, self._clock())
+        return wrote
+
+    def _scale_workload(self, replicas: int) -> bool:
+        deployment = self._found.workload
+        assert deployment is not None
+        scaled = workloads.scale_down(self._cluster, deployment, self._key.name, replicas)
+        self._found.consulted[ObjectKey.of(deployment)] = scaled
+        return True
+
+    def _tidy(self, decision: Decision) -> bool:
+        """The work that traffic does not depend on. Returns whether there is news to store."""
+        found, dresser, now = self._found, self._dresser, self._clock()
+        if found.problem:
+            return False
+        dresser.dress(self._cluster, found.sets, found.spec.pods, decision.state, now)
+        self._timers["roles"] = None if dresser.retry_at is None else max(0, dresser.retry_at - now)
+        for hash_ in decision.expired:
+            found.sets.delete(hash_)
+        if decision.restarting:
+            self._restarted = restarts.restart_some(
+                self._cluster, found.sets, found.spec, decision.restarting
+            )
+            self._timers["restart"] = None if self._restarted else restarts.RECHECK
+        return (bool(decision.restarting) and self._restarted) or dresser.warning != decision.state.warning
+
+
+def _moves_on(before: State, decision: Decision, mesh: Mesh) -> bool:
+    """Whether the same update ends a step or an analysis, or gains traffic."""
+    state, split = decision.state, decision.moves.split
+    running = {name for name, run in before.runs.items() if not run.finished}
+    if not running or state.aborted or (state.target, state.steps_id) != (before.target, before.steps_id):
+        return False
+    gains = split is not None and split.weight > mesh.low
+    return gains or state.index > before.index or not running <= decision.runs.keys()
+
+
+def _attempt_all(writes: list[Callable[[], bool]]) -> bool:
+    """Returns whether any changed something. One object's refusal is raised after the others are done."""
+    wrote, refusals = False, list[CedeError]()
+    for write in writes:
+        try:
+            wrote |= write()
+        except (Conflict, Invalid, RouteError, Unreachable) as error:
+            refusals.append(error)
+        except NotFound as error:
+            refusals.append(Conflict("it was deleted meanwhile", status=409, where=error.where))
+    if refusals:
+        raise refusals[0]
+    return wrote

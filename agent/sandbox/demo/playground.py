@@ -1,0 +1,40 @@
+"""What `cede demo --keep` leaves up: an agent with its dashboard, and a canary that waits for the user."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import click
+
+from cede.agent.sandbox.demo.metrics import BAD_TAG
+from cede.agent.sandbox.demo.stage import NAMESPACE, Stage
+from cede.agent.sandbox.processes import Child, ProcessGroup
+
+_RUN = "run -f app.yaml --interval 2s --listen 127.0.0.1:0 --log-format json"
+_ADDRESS = re.compile(r"listening on (http://[0-9.:]+)")
+
+
+def open_playground(stage: Stage, processes: ProcessGroup) -> Child:
+    """Returns the agent, which ends with `processes`."""
+    stage.scene(
+        "Your turn", "An agent now syncs the repository every 2 seconds. This release will wait at 50%."
+    )
+    agent = processes.start(Path(sys.executable), ["-m", "cede.agent.cli", *_RUN.split()], stage.environment)
+    agent.wait_until(lambda: f"Rollout {NAMESPACE}/shop " in agent.output())  # So it sees the whole release.
+    stage.commit("Release v4", re.sub(r"shop:v\S+", "shop:v4", stage.manifests.read_text()))
+    [address] = _ADDRESS.findall(agent.output())
+    click.secho(f"\nDashboard: {address}/#/rollouts/shop/Rollout/{NAMESPACE}/shop", bold=True)
+    click.echo(
+        f"""
+In another terminal:
+  export KUBECONFIG={shlex.quote(stage.environment["KUBECONFIG"])}
+  cd {shlex.quote(str(stage.manifests.parent))}
+  $EDITOR shop.yaml && git commit -am "Try it"
+  cede rollout promote shop -n {NAMESPACE}
+
+Try a route edit in mid-canary, or an image with "{BAD_TAG}" in its tag.
+Ctrl-C stops everything and deletes its data.
+"""
+    )
+    return agent

@@ -1,1 +1,0 @@
-"""What cede keeps in a cluster for each app: its record and its Lease."""

@@ -1,0 +1,84 @@
+"""Records and marks from one watch of the state namespace, so that an agent at rest asks nothing."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from cede.agent.kube.cache import CachedReader
+from cede.agent.kube.client import Cluster
+from cede.agent.kube.discovery import Resource
+from cede.agent.kube.errors import NotFound
+from cede.agent.kube.informer import Scope
+from cede.agent.store.marks import ROLES
+from cede.agent.store.record import Record, Summary
+from cede.agent.store.records import ROLE_LABEL, RecordError, RecordStore, state_name
+from cede.config.manifest import Manifest, ObjectKey, dig, labels
+
+_CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", namespaced=True)
+
+
+class CachedRecords(RecordStore):
+    def __init__(
+        self, cluster: Cluster, namespace: str, cache: CachedReader, on_change: Callable[[str], None]
+    ) -> None:
+        """`on_change` gets the name of an app whose record or marks have changed."""
+        super().__init__(cluster, namespace)
+        self._on_change = on_change
+        self._opened: dict[str, Record] = {}
+        selector = f"{ROLE_LABEL} in (head,{','.join(ROLES)})"
+        self.informer = cache.informer(Scope(_CONFIG_MAPS, namespace, selector), self._changed)
+
+    def get(self, key: ObjectKey) -> Manifest | None:
+        if not self.informer.ready():
+            return super().get(key)
+        return cached.manifest() if (cached := self.informer.get(key)) else None
+
+    def seen_at(self, app: str) -> float:
+        return head.seen_at if (head := self.informer.get(self._key(state_name(app)))) else 0.0
+
+    def load(self, app: str) -> Record:
+        if not self.informer.ready():
+            return super().load(app)
+        head, known = self.informer.get(self._key(state_name(app))), self._opened.get(app)
+        if head is None:
+            self.forget(app)
+            return Record(Summary(app))
+        if known and known.resource_version == head.version:
+            return known
+        try:
+            self._opened[app] = record = self._open(head.manifest())
+        except NotFound:  # A later head is on its way.
+            return super().load(app)
+        return record
+
+    def save(self, record: Record, *, interim: bool = False) -> Record:
+        self._opened[record.app] = saved = super().save(record, interim=interim)
+        return saved
+
+    def forget(self, app: str) -> None:
+        self._opened.pop(app, None)
+
+    def last_known(self, app: str) -> Summary | None:
+        """This never waits for the cluster."""
+        head = self.informer.get(self._key(state_name(app)))
+        return self._readable(head.manifest()) if head else None
+
+    def all_known(self) -> list[Summary]:
+        return [summary for head in self._cached_heads() if (summary := self._readable(head))]
+
+    def _heads(self) -> list[Manifest]:
+        return self._cached_heads() if self.informer.ready() else super()._heads()
+
+    def _cached_heads(self) -> list[Manifest]:
+        found = (each.manifest() for each in self.informer.snapshot().values())
+        return [each for each in found if labels(each)[ROLE_LABEL] == "head"]
+
+    def _readable(self, head: Manifest) -> Summary | None:
+        with suppress(RecordError):  # The app's reconciler reports it.
+            return self._summary(head)
+        return None
+
+    def _changed(self, changed: Manifest) -> None:
+        if app := dig(changed, "data", "app"):
+            self._on_change(app)
+        elif summary := self._readable(changed):
+            self._on_change(summary.app)

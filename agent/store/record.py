@@ -1,0 +1,101 @@
+"""The record: what cede last applied for an app. It is a stored format, so fields are only added."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from cede.agent.store.operation import Operation
+from cede.config.manifest import Manifest, ObjectKey
+from cede.config.traffic import Stored
+from cede.diffing.fieldsets import FieldPath
+from cede.diffing.masking import storable
+
+FORMAT_VERSION = 1
+_NOTHING = msgspec.Raw(b"null")
+
+
+class Entry(Stored, frozen=True):
+    """One object. Manifests stay encoded until someone needs them, and hold no Secret's values."""
+
+    key: ObjectKey
+    uid: str = ""  # Empty while the object's creation is only an intent.
+    manifest: msgspec.Raw = _NOTHING  # Git's version, as last applied.
+    intent: msgspec.Raw = _NOTHING  # The version that a sync was about to apply.
+    applied: str = ""  # A digest of what was sent: Git, ignored fields and overlays.
+    fingerprint: str = ""  # Of the live result.
+    hidden: tuple[str, ...] = ()  # Paths of Git edits that an ignore rule kept out.
+    # By manager that a rule trusts: whole lists that cede took over with that manager's changes in them.
+    carried: dict[str, tuple[FieldPath, ...]] = {}
+    retired: bool = False  # Gone from Git, and not pruned yet.
+    doubted: bool = False  # It left with most of the app, and nobody has confirmed that.
+    file: str = ""  # Where Git last had it. Older records do not say.
+
+    def synced(self) -> Manifest | None:
+        manifest: Manifest | None = msgspec.json.decode(self.manifest)
+        return manifest
+
+    @property
+    def pending(self) -> bool:
+        return self.intent != _NOTHING
+
+
+def encoded(manifest: Manifest | None) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(manifest and storable(manifest), order="sorted"))
+
+
+class SyncEvent(Stored, frozen=True):
+    """One line of an app's history."""
+
+    time: str
+    revision: str
+    outcome: str  # Succeeded or Failed.
+    author: str = ""
+    subject: str = ""
+    message: str = ""
+    counts: dict[str, int] = {}  # Objects by what was done to them.
+    changed: tuple[str, ...] = ()  # The first few of them.
+
+
+class Summary(Stored, frozen=True):
+    """The small part of a record, which can be read without the rest."""
+
+    app: str
+    source: str = ""  # Without credentials.
+    revision: str = ""  # Of the last sync that succeeded.
+    history: tuple[SyncEvent, ...] = ()  # Newest first.
+    rollouts: tuple[ObjectKey, ...] = ()
+    hooks: str = ""  # A digest of the hooks that last ran to the end. Empty while they are owed.
+    confined: bool = False  # By an AppProject. For whoever drives its rollouts without the Application.
+    children: tuple[str, ...] = ()  # The apps that it defines.
+    operation: Operation | None = None  # The last sync, or the one under way.
+
+    @property
+    def running(self) -> Operation | None:
+        return self.operation if self.operation and not self.operation.outcome else None
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """Some of a record's entries, as they are stored."""
+
+    entries: dict[ObjectKey, Entry]
+    size: int  # Before compression.
+    parts: tuple[str, ...] = ()  # None where the head holds it.
+
+
+@dataclass(frozen=True)
+class Record:
+    summary: Summary
+    entries: dict[ObjectKey, Entry] = field(default_factory=dict)
+    # How it is stored at present; a record that was never stored has neither.
+    resource_version: str = ""
+    buckets: tuple[Bucket, ...] = field(default=(), compare=False, repr=False)
+    unswept: bool = False  # Parts that it no longer names are still stored.
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(part for bucket in self.buckets for part in bucket.parts)
+
+    @property
+    def app(self) -> str:
+        return self.summary.app

@@ -1,0 +1,1 @@
+"""The agent's HTTP side: probes, metrics, push webhooks and the dashboard."""

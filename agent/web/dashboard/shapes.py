@@ -1,0 +1,72 @@
+"""The answers of the JSON API. Within one version, fields are only added."""
+
+from cede.agent.health.verdicts import State
+from cede.agent.inspect.status import ObjectStatus
+from cede.agent.rollout.view import RolloutView
+from cede.agent.store.record import SyncEvent
+from cede.agent.web.dashboard.differences import Differences
+from cede.agent.web.dashboard.fields import HeldObject
+from cede.diffing.results import Result, Status
+
+
+class RolloutSummary(Result, frozen=True, kw_only=True):
+    kind: str
+    namespace: str
+    name: str
+    phase: str
+    weight: float
+    waiting_for_user: bool
+
+
+class AppSummary(Result, frozen=True, kw_only=True):
+    name: str
+    project: str
+    replica: str
+    elsewhere: bool  # Another replica keeps it, and only that one knows how it stands.
+    automated: bool
+    schedule: str
+    next_run: str | None
+    syncing: bool
+    status: Status
+    health: State
+    suspended: bool
+    revision: str
+    synced_revision: str
+    subject: str  # Of `revision`, once a sync of it has been tried.
+    error: str
+    rollouts: tuple[RolloutSummary, ...]
+
+
+class AppList(Result, frozen=True, kw_only=True):
+    replica: str
+    replicas: int
+    apps: tuple[AppSummary, ...]
+
+
+class AppDetail(Result, frozen=True, kw_only=True):
+    app: AppSummary
+    source: str
+    holds: tuple[str, ...]
+    warnings: tuple[str, ...]
+    objects: tuple[ObjectStatus, ...]
+    differences: Differences | None
+    history: tuple[SyncEvent, ...]
+
+
+class WeightChange(Result, frozen=True, kw_only=True):
+    at: float
+    percent: float
+
+
+class LoanChange(Result, frozen=True, kw_only=True):
+    at: float
+    object: str
+    lent: bool  # False for the hand-back.
+
+
+class RolloutDetail(Result, frozen=True, kw_only=True):
+    app: str
+    rollout: RolloutView
+    weights: tuple[WeightChange, ...]
+    loans: tuple[LoanChange, ...]
+    objects: tuple[HeldObject, ...]
