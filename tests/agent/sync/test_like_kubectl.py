@@ -5,6 +5,7 @@ import pytest
 from cede.config.manifest import ObjectKey
 from tests.agent.sync.test_odd_objects import with_container
 from tests.differential.kinds import crd
+from tests.support.agent import Agent
 from tests.support.apps import annotated, config_map, container, edited, managers
 from tests.support.rollouts import deployment, manifest, rollout
 from tests.support.sandbox import fresh_name
@@ -87,3 +88,18 @@ def test_a_hook_may_repeat_a_key(app):
     for value in "12":
         app.deploy(hook, config_map(a=value))
     assert container(app.get("Deployment", "web"))["ports"] == PORTS
+
+
+def test_the_agent_syncs_and_heals_what_an_apply_cannot(app, sandbox, state_namespace):
+    def live():
+        return container(found) if (found := app.get("Deployment", "web")) else {}
+
+    app.commit(with_container(ports=PORTS, securityContext={"runAsUser": 1}))
+    flags = "--repo", app.repo.url, "--path", "deploy", "-n", app.namespace, "--name", "shop"
+    with Agent(sandbox, state_namespace, *flags, "--interval", "200ms") as agent:
+        agent.until(lambda: live().get("ports") == PORTS)
+        app.commit(with_container(ports=PORTS, securityContext={"runAsUser": None}))
+        agent.until(lambda: live()["securityContext"] == {})
+        app.tamper("Deployment", "web", lambda it: container(it)["ports"].pop())
+        agent.until(lambda: live()["ports"] == PORTS)
+        agent.until_status("Synced")
