@@ -103,3 +103,9 @@ def test_the_public_names_are_kept():
     assert set(api.__all__) >= {"Apps", "CedeError", "diff", "load_apps", "repo_app"}
     assert all(f"`{name}" in (ROOT / "docs/python.md").read_text() for name in api.__all__)
     assert all(f"`{name}`" in (ROOT / "docs/writing-a-router.md").read_text() for name in router_api.__all__)
+
+
+def test_the_files_that_the_pages_name_exist():
+    text = "".join(page.read_text() for page in PAGES)
+    named = set(re.findall(r"`((?:agent|config|diffing|routers|tests)/[\w/.]*)`", text))
+    assert len(named) > 40 and [path for path in named if not (ROOT / path).exists()] == []
