@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed-dev
 
-.PHONY: bench demo docs faults test lint lock
+.PHONY: bench demo docs faults test lint lock peers
 
 demo: .venv/.installed-sandbox
 	$(BIN)/cede demo
@@ -18,6 +18,10 @@ bench: $(READY)
 # and compares over 2,000 edits with kubectl.
 faults: $(READY)
 	CEDE_TEST_FAULTS=all $(BIN)/python -m pytest -s tests/faults tests/differential
+
+# Beside the real Argo Rollouts, istiod and Flagger: see docs/peers.md.
+peers: $(READY)
+	$(BIN)/python -m pytest $(or $(PEERS),tests/peers)
 
 docs: $(READY)
 	$(BIN)/python -m tests.docs.generate

@@ -13,6 +13,7 @@ from tests.support.sandbox import best_crds, fresh_name, remove_rollouts
 from tests.support.shared import require_shared
 
 pytest_plugins = ["tests.support.skips"]
+collect_ignore = ["peers"]  # Unless it is named, as by `make peers`.
 
 _PERSONAL = ("CEDE_", "GIT_", "HELM_", "KUBERNETES_", "SSH_AUTH_SOCK", "SSH_ASKPASS")
 _KEPT = ("CEDE_SANDBOX_", "CEDE_TEST_", "GIT_EXEC_PATH", "GIT_SSL_CAINFO")
