@@ -1,7 +1,6 @@
 """The dashboard's routes on the agent's HTTP server. All of them are GET."""
 
 import functools
-import gzip
 import hashlib
 from collections.abc import Callable
 from importlib import resources
@@ -9,6 +8,8 @@ from pathlib import PurePath
 from urllib.parse import quote
 
 import msgspec
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
@@ -20,7 +21,7 @@ from cede.config.errors import CedeError
 
 _JSON = "application/json"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_WORTH_COMPRESSING = 4096
+_COMPRESSION = [Middleware(GZipMiddleware, minimum_size=4096, compresslevel=1)]
 _HEADERS = {
     # With Trusted Types, the browser refuses to make markup of any string, whatever a script asks.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -58,10 +59,9 @@ def dashboard_routes(agent: Agent, access: Access) -> list[BaseRoute]:
         "diffs/{app:path}": answers.diff,
         "rollouts/{app:path}/{kind}/{namespace}/{name}": answers.rollout,
     }
-    return [
-        *(Route(f"/api/v1/{path}", functools.partial(data, answer)) for path, answer in api.items()),
-        *(Route("/" + name.removesuffix("index.html"), functools.partial(page, name)) for name in files),
-    ]
+    served = {f"/api/v1/{path}": functools.partial(data, answer) for path, answer in api.items()}
+    served |= {"/" + name.removesuffix("index.html"): functools.partial(page, name) for name in files}
+    return [Route(path, endpoint, middleware=_COMPRESSION) for path, endpoint in served.items()]
 
 
 def _send(request: Request, body: bytes, media_type: str, extra: dict[str, str]) -> Response:
@@ -69,8 +69,6 @@ def _send(request: Request, body: bytes, media_type: str, extra: dict[str, str])
     headers = _HEADERS | {name: value for name, value in extra.items() if value} | {"ETag": tag}
     if request.headers.get("if-none-match") == tag:
         return Response(None, 304, headers)
-    if len(body) >= _WORTH_COMPRESSING and "gzip" in request.headers.get("accept-encoding", ""):
-        body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=1), "gzip"
     return Response(body, 200, headers, media_type)
 
 
