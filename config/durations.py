@@ -10,12 +10,13 @@ _PART = re.compile(rf"({_NUMBER})({'|'.join(_UNITS)})")
 _LONGEST = 2**63 / 1e9  # Go's limit, about 292 years.
 
 
-def parse_duration(value: str | int | float) -> float:
+def parse_duration(value: str | int | float, where: object = "") -> float:
     """The duration in seconds. Negative durations are refused."""
     seconds = _seconds(value.strip().removeprefix("+")) if isinstance(value, str) else value
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds <= _LONGEST:
         raise ConfigError(
             f"{value!r:.40} is not a duration",
+            where=where,
             hint="Write seconds, or numbers with the units h, m, s or ms: 90, 30s, 1h30m.",
         )
     return float(seconds)

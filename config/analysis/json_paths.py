@@ -18,10 +18,12 @@ _IN_PATH = re.compile(
 _IN_FILTER = re.compile(rf"{_STRING}|\d+\.\d+|{_FIELD % '!<>=()&|'}")
 
 
-def compile_json_path(text: str) -> "jsonpath.JSONPath | jsonpath.CompoundJSONPath":
+def compile_json_path(text: str, where: object = "") -> "jsonpath.JSONPath | jsonpath.CompoundJSONPath":
     import jsonpath
 
-    failure = ConfigError("this is not a JSON path", hint="Write one path in braces: {$.data.ok}")
+    failure = ConfigError(
+        "this is not a JSON path", where=where, hint="Write one path in braces: {$.data.ok}"
+    )
     braced = re.fullmatch(r"\{(.*)\}", text.strip() or "{$}")
     if not braced:
         raise failure

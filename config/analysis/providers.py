@@ -116,10 +116,7 @@ class Web(Endpoint, frozen=True):
             raise place.error("`body` and `jsonBody` exclude each other")
         if self.method == "GET" and (self.body or self.json_body is not None):
             raise place.error("a GET request has no body", "Set `method` to POST or PUT.")
-        try:
-            compile_json_path(self.json_path)
-        except ConfigError as error:
-            raise place.at("jsonPath").error(error.what, error.hint) from None
+        compile_json_path(self.json_path, place.at("jsonPath"))
 
 
 class Job(Provider, frozen=True):

@@ -6,7 +6,7 @@ from typing import Any
 
 from cede.config.apps.ignore import IgnoreRule
 from cede.config.apps.ignore_parsing import parse_ignore_rule
-from cede.config.apps.sync_policy import duration_at
+from cede.config.durations import parse_duration
 from cede.config.errors import ConfigError
 from cede.config.files.place import Block, Place
 from cede.config.files.reading import read_yaml
@@ -87,7 +87,7 @@ def with_config_map(settings: ArgoSettings, document: Document, data: bytes = b"
     place = Place(document.origin, data, ("data",), noted)
     entries = place.text_map(document.manifest.get("data"))
     for key in reversed(_JQ_TIMEOUT_KEYS):
-        if entries.get(key) and (seconds := duration_at(entries[key], place.at(key))):
+        if entries.get(key) and (seconds := parse_duration(entries[key], place.at(key))):
             settings = replace(settings, jq_timeout=seconds)
     if document.manifest["metadata"].get("name") != "argocd-cm":
         return settings

@@ -53,10 +53,7 @@ Schedule = Interval | Cron
 
 
 def parse_interval(value: str | float, where: object) -> Interval:
-    try:
-        seconds = parse_duration(value)
-    except ConfigError as error:
-        raise ConfigError(error.what, where=where, hint=error.hint) from None
+    seconds = parse_duration(value, where)
     if seconds < _SHORTEST_INTERVAL:
         raise ConfigError(f"the interval must be at least {format_duration(_SHORTEST_INTERVAL)}", where=where)
     return Interval(seconds)

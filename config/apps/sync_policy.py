@@ -5,7 +5,6 @@ from typing import Any
 
 from cede.config.apps.sync_options import SyncOptions, parse_sync_options
 from cede.config.durations import parse_duration
-from cede.config.errors import ConfigError
 from cede.config.files.place import Block, Place
 
 
@@ -90,17 +89,10 @@ def parse_sync_policy(value: Any, place: Place) -> SyncPolicy:
     return SyncPolicy(automated, retry, options, namespace_metadata, tuple(notes))
 
 
-def duration_at(value: Any, place: Place) -> float:
-    try:
-        return parse_duration(value)
-    except ConfigError as error:
-        raise place.error(error.what, error.hint) from None
-
-
 def _retry(block: _RetryBlock, place: Place) -> Retry:
     backoff = block.backoff
     if backoff.factor < 1:
         raise place.at("factor").error("must be at least 1")
-    duration = duration_at(backoff.duration, place.at("duration"))
-    max_duration = duration_at(backoff.max_duration, place.at("maxDuration"))
+    duration = parse_duration(backoff.duration, place.at("duration"))
+    max_duration = parse_duration(backoff.max_duration, place.at("maxDuration"))
     return Retry(block.limit, duration, backoff.factor, max_duration, block.refresh)

@@ -6,8 +6,7 @@ from typing import Any
 
 from cede.config.apps.application import IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Application
 from cede.config.apps.schedules import Cron, parse_cron
-from cede.config.apps.sync_policy import duration_at
-from cede.config.durations import format_duration
+from cede.config.durations import format_duration, parse_duration
 from cede.config.files.place import Block, Place
 from cede.config.globs import glob_matches, is_valid_glob
 from cede.config.manifest import Document
@@ -88,4 +87,4 @@ def _window(value: Any, place: Place) -> Window:
         if not all(map(is_valid_glob, getattr(written, field))):
             raise place.at(field).error("holds a pattern that is not a valid glob")
     cron = parse_cron(written.schedule, written.time_zone, place)
-    return Window(written, cron, duration_at(written.duration, place.at("duration")))
+    return Window(written, cron, parse_duration(written.duration, place.at("duration")))

@@ -5,7 +5,6 @@ from typing import Any
 import msgspec
 
 from cede.config.durations import parse_duration
-from cede.config.errors import ConfigError
 from cede.config.files.place import Place
 from cede.config.rollouts.model import FOREVER, Scale, Step
 from cede.config.rollouts.schema import BlueGreenBlock, CanaryBlock, PauseBlock, ScaleBlock, StepBlock
@@ -95,7 +94,4 @@ def _pause(block: PauseBlock | None, place: Place) -> float | None:
         return None
     if block.duration is None:
         return FOREVER
-    try:
-        return int(parse_duration(block.duration))
-    except ConfigError as error:
-        raise place.error(error.what, error.hint) from None
+    return int(parse_duration(block.duration, place))
