@@ -16,6 +16,17 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     pass
 
 
+class ObjectResult(Result, frozen=True, kw_only=True):
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @property
+    def key(self) -> ObjectKey:
+        return ObjectKey(self.group, self.kind, self.namespace, self.name)
+
+
 class Cause(enum.StrEnum):
     """Why a field differs."""
 
@@ -64,13 +75,9 @@ class OpenLoan(Result, frozen=True, kw_only=True):
     followed: bool = False
 
 
-class ObjectDiff(Result, frozen=True, kw_only=True):
+class ObjectDiff(ObjectResult, frozen=True, kw_only=True):
     """One object. `changes` is what a sync would alter; `kept` is what differs from Git and stays."""
 
-    group: str
-    kind: str
-    namespace: str
-    name: str
     action: Action
     origin: str = ""
     changes: tuple[Change, ...] = ()
@@ -85,10 +92,6 @@ class ObjectDiff(Result, frozen=True, kw_only=True):
     @classmethod
     def of(cls, key: ObjectKey, action: Action, **details: Any) -> "ObjectDiff":
         return cls(**key._asdict(), action=action, **details)
-
-    @property
-    def key(self) -> ObjectKey:
-        return ObjectKey(self.group, self.kind, self.namespace, self.name)
 
     @property
     def in_sync(self) -> bool:

@@ -14,21 +14,13 @@ from cede.config.apps.application import Application
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.names import DRIVEN_KINDS
-from cede.diffing.results import SCHEMA_VERSION, Action, AppDiff, ObjectDiff, Result, Status
+from cede.diffing.results import SCHEMA_VERSION, Action, AppDiff, ObjectDiff, ObjectResult, Result, Status
 
 
-class ObjectStatus(Result, frozen=True, kw_only=True):
-    group: str
-    kind: str
-    namespace: str
-    name: str
+class ObjectStatus(ObjectResult, frozen=True, kw_only=True):
     action: Action | None  # What a sync would do; null where Git was not read.
     health: State | None  # Null for a kind that has none.
     message: str = ""
-
-    @property
-    def key(self) -> ObjectKey:
-        return ObjectKey(self.group, self.kind, self.namespace, self.name)
 
 
 class OperationStatus(Result, frozen=True, kw_only=True):

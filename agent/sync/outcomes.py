@@ -6,28 +6,20 @@ from typing import Literal, cast
 from cede.agent.plan.plan import Plan
 from cede.agent.store.operation import Operation
 from cede.config.manifest import ObjectKey
-from cede.diffing.results import SCHEMA_VERSION, Result
+from cede.diffing.results import SCHEMA_VERSION, ObjectResult, Result
 
 Progress = Callable[[str], None]  # Takes one line for the user.
 Verb = Literal["created", "updated", "replaced", "adopted", "pruned", "ran", "kept", "failed", "skipped"]
 WROTE: tuple[Verb, ...] = ("created", "updated", "replaced", "adopted", "pruned", "ran")
 
 
-class Done(Result, frozen=True, kw_only=True):
-    group: str
-    kind: str
-    namespace: str
-    name: str
+class Done(ObjectResult, frozen=True, kw_only=True):
     result: Verb
     message: str = ""
 
     @classmethod
     def of(cls, key: ObjectKey, result: Verb, message: object = "") -> "Done":
         return cls(**key._asdict(), result=result, message=str(message).removeprefix(f"{key}: "))
-
-    @property
-    def key(self) -> ObjectKey:
-        return ObjectKey(self.group, self.kind, self.namespace, self.name)
 
     def __str__(self) -> str:
         return f"{self.key} {self.result}" + (f": {self.message}" if self.message else "")

@@ -16,7 +16,7 @@ from cede.config.analysis.arguments import (
     value_of,
 )
 from cede.config.analysis.metrics import KEPT_MEASUREMENTS, Metric, read_metric
-from cede.config.files.place import Block, Place
+from cede.config.files.place import Block, Metadata, Place
 from cede.config.manifest import Manifest, ObjectKey, Origin, dig
 
 __all__ = ["Hashes", "Lookup", "Missing", "Plan", "check_analysis", "plan_analysis"]
@@ -55,13 +55,8 @@ class _Template(_Part, frozen=True):
     metrics: tuple[dict[str, Any], ...] = ()
 
 
-class _Metadata(Block, frozen=True):
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-
-
 class _Reference(_Part, frozen=True):
-    analysis_run_metadata: _Metadata = _Metadata()
+    analysis_run_metadata: Metadata = Metadata()
     starting_step: int = 0  # The engine's business.
 
 

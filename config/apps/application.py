@@ -17,8 +17,8 @@ from cede.config.apps.source import (
     with_overrides,
 )
 from cede.config.apps.sync_options import SyncOptions
-from cede.config.apps.sync_policy import Automated, NamespaceMetadata, Retry, parse_sync_policy
-from cede.config.files.place import Block, Place
+from cede.config.apps.sync_policy import Automated, Retry, parse_sync_policy
+from cede.config.files.place import Block, Metadata, Place
 from cede.config.manifest import Document, Origin
 
 __all__ = [
@@ -30,7 +30,6 @@ __all__ = [
     "Directory",
     "Helm",
     "Kustomize",
-    "NamespaceMetadata",
     "Retry",
     "Source",
     "check_app_name",
@@ -72,7 +71,7 @@ class Application:
     automated: Automated | None = None
     retry: Retry = field(default_factory=Retry)
     options: SyncOptions = field(default_factory=SyncOptions)
-    namespace_metadata: NamespaceMetadata | None = None
+    namespace_metadata: Metadata | None = None
     ignore_rules: tuple[IgnoreRule, ...] = ()
     annotations: dict[str, str] = field(default_factory=dict)
     history_limit: int = 10

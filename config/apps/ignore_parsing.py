@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from msgspec.structs import asdict
+
 from cede.config.apps.ignore import IgnoreRule
 from cede.config.files.place import Block, Place
 from cede.config.globs import is_valid_glob
@@ -33,17 +35,7 @@ def parse_ignore_rule(
         place.note("has no effect: the rule names no field to ignore")
         return None
     _check_fields(entry, place)
-    return IgnoreRule(
-        label=label,
-        group=entry.group,
-        kind=entry.kind,
-        name=entry.name,
-        namespace=entry.namespace,
-        json_pointers=entry.json_pointers,
-        jq_path_expressions=entry.jq_path_expressions,
-        managed_fields_managers=entry.managed_fields_managers,
-        system_wide=system_wide,
-    )
+    return IgnoreRule(label, **asdict(entry), system_wide=system_wide)
 
 
 def _check_fields(entry: _Entry, place: Place) -> None:

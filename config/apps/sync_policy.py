@@ -5,7 +5,7 @@ from typing import Any
 
 from cede.config.apps.sync_options import SyncOptions, parse_sync_options
 from cede.config.durations import parse_duration
-from cede.config.files.place import Block, Place
+from cede.config.files.place import Block, Metadata, Place
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,12 @@ class Retry:
         return float(min(self.duration * growth, self.max_duration))
 
 
-class NamespaceMetadata(Block, frozen=True):
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-
-
 @dataclass(frozen=True)
 class SyncPolicy:
     automated: Automated | None
     retry: Retry
     options: SyncOptions
-    namespace_metadata: NamespaceMetadata | None
+    namespace_metadata: Metadata | None
     notes: tuple[str, ...]
 
 
@@ -68,7 +63,7 @@ class _PolicyBlock(Block, frozen=True):
     automated: _AutomatedBlock | None = None
     retry: _RetryBlock | None = None
     sync_options: tuple[str, ...] = ()
-    managed_namespace_metadata: NamespaceMetadata | None = None
+    managed_namespace_metadata: Metadata | None = None
 
 
 def parse_sync_policy(value: Any, place: Place) -> SyncPolicy:

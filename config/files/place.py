@@ -30,6 +30,11 @@ class Block(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     """A block of settings that `Place.convert` can fill."""
 
 
+class Metadata(Block, frozen=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
 @dataclass(frozen=True)
 class Place:
     document: Origin

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from cede.config.files.place import Block, Place
+from cede.config.files.place import Block, Metadata, Place
 from cede.config.manifest import Manifest, ObjectKey, dig
 from cede.config.names import HASH_LABEL
 from cede.config.rollouts.model import Pods, RoleMetadata, Workload
@@ -13,7 +13,6 @@ from cede.config.rollouts.schema import (
     AntiAffinityBlock,
     BlueGreenBlock,
     CanaryBlock,
-    MetadataBlock,
     RolloutBlock,
     WorkloadBlock,
 )
@@ -122,7 +121,7 @@ def _check_selector(selector: Manifest, labels: dict[str, str], place: Place) ->
     return {*parsed.match_labels, *(term.key for term in parsed.match_expressions), HASH_LABEL}
 
 
-def _role(block: MetadataBlock, selected: set[str], place: Place) -> RoleMetadata:
+def _role(block: Metadata, selected: set[str], place: Place) -> RoleMetadata:
     for key in sorted(selected & block.labels.keys()):
         hint = "Changing it would take running pods out of their ReplicaSet. Use another label."
         raise place.at("labels", key).error("the selector depends on this label", hint)

@@ -2,14 +2,9 @@
 
 from typing import Any
 
-from cede.config.files.place import Block
+from cede.config.files.place import Block, Metadata
 
 Mapping = dict[str, Any]
-
-
-class MetadataBlock(Block, frozen=True):
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
 
 
 class PreferenceBlock(Block, frozen=True):
@@ -77,8 +72,8 @@ class CanaryBlock(StrategyBlock, frozen=True):
     dynamic_stable_scale: bool = False
     min_pods_per_replica_set: int = 0
     replica_progress_threshold: ThresholdBlock | None = None
-    canary_metadata: MetadataBlock = MetadataBlock()
-    stable_metadata: MetadataBlock = MetadataBlock()
+    canary_metadata: Metadata = Metadata()
+    stable_metadata: Metadata = Metadata()
     analysis: Mapping | None = None
     ping_pong: Mapping | None = None
 
@@ -91,8 +86,8 @@ class BlueGreenBlock(StrategyBlock, frozen=True):
     auto_promotion_seconds: int = 0
     pre_promotion_analysis: Mapping | None = None
     post_promotion_analysis: Mapping | None = None
-    active_metadata: MetadataBlock = MetadataBlock()
-    preview_metadata: MetadataBlock = MetadataBlock()
+    active_metadata: Metadata = Metadata()
+    preview_metadata: Metadata = Metadata()
 
 
 class StrategiesBlock(Block, frozen=True):

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from cede.config.files.place import Place
+from cede.config.files.place import Metadata, Place
 from cede.config.manifest import Manifest, clone, dig
 from cede.config.rollouts.flagger.gateway import http_route
 from cede.config.rollouts.flagger.names import GATEWAY, ISTIO, CanaryNames
-from cede.config.rollouts.flagger.schema import Marks, ServiceBlock, read_canary, spec_place
+from cede.config.rollouts.flagger.schema import ServiceBlock, read_canary, spec_place
 
 _SIDECARS = ("istio-proxy", "envoy")
 
@@ -17,7 +17,7 @@ def generated_objects(canary: Manifest, deployment: Manifest) -> list[Manifest]:
     if service.app_protocol.lower() == "tcp":
         raise place.at("appProtocol").unsupported("a Canary for TCP", "Use a Rollout with tcpRoutes.")
 
-    def made(api_version: str, kind: str, name: str, spec: Manifest, marks: Marks) -> Manifest:
+    def made(api_version: str, kind: str, name: str, spec: Manifest, marks: Metadata) -> Manifest:
         metadata = _present(labels=marks.labels, annotations=marks.annotations)
         metadata |= {"name": name, "namespace": names.canary.namespace}
         return clone({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
@@ -38,7 +38,7 @@ def generated_objects(canary: Manifest, deployment: Manifest) -> list[Manifest]:
             "DestinationRule",
             name,
             _present(host=name, trafficPolicy=service.traffic_policy),
-            Marks(),
+            Metadata(),
         )
         for name in sides
     ]

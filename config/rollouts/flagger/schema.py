@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from cede.config.files.place import Block, Place
+from cede.config.files.place import Block, Metadata, Place
 from cede.config.manifest import Manifest, ObjectKey, Origin, dig
 
 _BY_WEIGHT = "cede runs a Canary by weight: use stepWeight or stepWeights."
@@ -30,11 +30,6 @@ class Reference(Block, frozen=True):
     namespace: str = ""
 
 
-class Marks(Block, frozen=True):
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-
-
 class ServiceBlock(Block, frozen=True):
     port: int
     name: str = ""
@@ -55,9 +50,9 @@ class ServiceBlock(Block, frozen=True):
     headers: dict[str, Any] = {}
     cors_policy: dict[str, Any] = {}
     traffic_policy: dict[str, Any] = {}
-    apex: Marks = Marks()
-    primary: Marks = Marks()
-    canary: Marks = Marks()
+    apex: Metadata = Metadata()
+    primary: Metadata = Metadata()
+    canary: Metadata = Metadata()
     unmanaged_metadata: dict[str, Any] = {}  # A sync leaves other parties' metadata alone anyway.
 
 
