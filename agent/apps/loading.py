@@ -16,9 +16,7 @@ import msgspec
 from cede.config.apps.application import (
     IN_CLUSTER_SERVER,
     Application,
-    Automated,
     Destination,
-    Source,
     check_app_name,
     check_namespace,
     parse_application,
@@ -26,8 +24,9 @@ from cede.config.apps.application import (
 from cede.config.apps.argo_settings import SETTINGS_MAPS, ArgoSettings, with_config_map
 from cede.config.apps.confinement import Confinement
 from cede.config.apps.projects import parse_project
-from cede.config.apps.source import parse_source
+from cede.config.apps.source import Source, parse_source
 from cede.config.apps.sync_options import SyncOptions
+from cede.config.apps.sync_policy import Automated
 from cede.config.errors import ConfigError, UnsupportedError
 from cede.config.files.budget import MAX_FILE_BYTES
 from cede.config.files.place import Place, nearest

@@ -21,7 +21,8 @@ from cede.agent.sources.git.repositories import CommitStore, Repositories
 from cede.agent.sources.git.revisions import find_commit
 from cede.agent.sources.git.worktree import open_worktree
 from cede.agent.sources.parsed import FolderCache, ParsedFolder, RememberedFolder
-from cede.config.apps.application import Application, Directory, Source
+from cede.config.apps.application import Application
+from cede.config.apps.source import Directory, Source
 from cede.config.errors import ConfigError, SourceError
 from cede.config.files.budget import Budget
 from cede.config.files.reading import Parsed

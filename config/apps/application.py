@@ -7,36 +7,11 @@ from typing import Any
 from cede.config.apps.confinement import Confinement
 from cede.config.apps.ignore import IgnoreRule
 from cede.config.apps.ignore_parsing import parse_ignore_rule
-from cede.config.apps.source import (
-    Directory,
-    Helm,
-    Kustomize,
-    Source,
-    parse_source,
-    source_notes,
-    with_overrides,
-)
+from cede.config.apps.source import Helm, Source, parse_source, source_notes
 from cede.config.apps.sync_options import SyncOptions
 from cede.config.apps.sync_policy import Automated, Retry, parse_sync_policy
 from cede.config.files.place import Block, Metadata, Place
 from cede.config.manifest import Document, Origin
-
-__all__ = [
-    "IN_CLUSTER_NAME",
-    "IN_CLUSTER_SERVER",
-    "Application",
-    "Automated",
-    "Destination",
-    "Directory",
-    "Helm",
-    "Kustomize",
-    "Retry",
-    "Source",
-    "check_app_name",
-    "check_namespace",
-    "parse_application",
-    "with_overrides",
-]
 
 IN_CLUSTER_SERVER = "https://kubernetes.default.svc"
 IN_CLUSTER_NAME = "in-cluster"

@@ -9,25 +9,12 @@ from typing import Any
 from cede.config.errors import ConfigError
 from cede.config.files.budget import Budget, Cost, OverBudget, count_values
 from cede.config.files.json_trees import parse_json
-from cede.config.files.lines import line_of
 from cede.config.files.place import Place, type_name
 from cede.config.files.skipped import Skipped
 from cede.config.files.text import Trees, decode_text
 from cede.config.files.yaml_trees import parse_yaml
-from cede.config.files.yaml_writing import dump_yaml
 from cede.config.manifest import Document, Manifest, Origin, dig
 from cede.config.secrets import meant_as_secret
-
-__all__ = [
-    "SKIP_MARKER",
-    "Parsed",
-    "charge",
-    "dump_yaml",
-    "is_blank",
-    "line_of",
-    "read_manifests",
-    "read_yaml",
-]
 
 SKIP_MARKER = "+argocd:skip-file-rendering"
 

@@ -5,8 +5,9 @@ import msgspec
 import pytest
 
 from cede.config.apps import source
-from cede.config.apps.application import Automated, Retry, parse_application
+from cede.config.apps.application import parse_application
 from cede.config.apps.sync_options import SYNC_OPTIONS_ANNOTATION, options_for
+from cede.config.apps.sync_policy import Automated, Retry
 from cede.config.durations import format_duration, parse_duration
 from cede.config.errors import ConfigError, UnsupportedError
 from cede.config.files.reading import read_manifests

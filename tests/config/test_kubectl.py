@@ -9,7 +9,8 @@ import pytest
 
 from cede.agent.sandbox.binaries import find_binary
 from cede.config.errors import ConfigError
-from cede.config.files.reading import dump_yaml, read_manifests
+from cede.config.files.reading import read_manifests
+from cede.config.files.yaml_writing import dump_yaml
 
 HEAD = "apiVersion: reading.test/v1\nkind: Sample\nmetadata:\n  name: a\n"
 AS_JSON = (

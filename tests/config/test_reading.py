@@ -4,7 +4,8 @@ import pytest
 
 from cede.config.errors import ConfigError
 from cede.config.files.budget import MAX_FILE_BYTES
-from cede.config.files.reading import line_of, read_manifests
+from cede.config.files.lines import line_of
+from cede.config.files.reading import read_manifests
 from cede.config.files.text import MAX_DEPTH
 
 HEAD = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n"

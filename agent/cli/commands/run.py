@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cede.agent.cli.options import Duration, Selection, app_options, settings_options
+from cede.config.apps.sync_policy import Automated
 from cede.config.errors import ConfigError
 from cede.config.settings import Settings
 
@@ -118,7 +119,6 @@ def _apps(selection: Selection, *, prune: bool) -> "AppSet":
     from dataclasses import replace
 
     from cede.agent.cli.selecting import app_set
-    from cede.config.apps.application import Automated
 
     given = app_set(selection)
     if prune and not selection.repo:

@@ -8,7 +8,8 @@ from typing import Any
 from cede.agent.sources.common.processes import Supervisor
 from cede.agent.sources.common.snapshot import Found, Snapshot
 from cede.agent.sources.common.urls import display_url
-from cede.config.apps.application import Application, Source
+from cede.config.apps.application import Application
+from cede.config.apps.source import Source
 from cede.config.files.budget import Budget
 from cede.config.files.reading import Parsed, read_manifests
 from cede.config.manifest import Document, Origin

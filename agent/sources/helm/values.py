@@ -12,7 +12,8 @@ from cede.agent.sources.common.snapshot import Found, Snapshot
 from cede.agent.sources.common.urls import display_url
 from cede.config.apps.source import Helm
 from cede.config.errors import SourceError
-from cede.config.files.reading import charge, dump_yaml
+from cede.config.files.reading import charge
+from cede.config.files.yaml_writing import dump_yaml
 
 _GLOB = re.compile(r"[*?[]")
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")

@@ -13,8 +13,9 @@ from cede.agent.sources.common.tools import Tool, tool_environment
 from cede.agent.sources.kustomize.references import References, find_kustomization
 from cede.config.apps.source import Kustomize
 from cede.config.errors import SourceError
-from cede.config.files.reading import Parsed, dump_yaml, read_yaml
+from cede.config.files.reading import Parsed, read_yaml
 from cede.config.files.skipped import Skipped
+from cede.config.files.yaml_writing import dump_yaml
 
 
 def render_kustomize(job: Job, build_options: Sequence[str]) -> Parsed:
