@@ -25,6 +25,11 @@ class ObjectKey(NamedTuple):
         group = manifest.get("apiVersion", "").rpartition("/")[0]
         return cls(group, manifest["kind"], metadata.get("namespace") or "", metadata.get("name") or "")
 
+    def referred_to(self, reference: Any) -> "ObjectKey":
+        """What a reference in this object names, by `apiVersion`, `kind` and `name`."""
+        version, kind, name = (dig(reference, part, default="") for part in ("apiVersion", "kind", "name"))
+        return ObjectKey(version.rpartition("/")[0], kind, self.namespace, name)
+
     @property
     def group_kind(self) -> tuple[str, str]:
         return self.group, self.kind
@@ -76,6 +81,24 @@ def labels(manifest: Manifest | None) -> dict[str, str]:
 
 def uid(manifest: Manifest | None) -> str:
     return str(dig(manifest, "metadata", "uid", default=""))
+
+
+def owner_references(manifest: Manifest | None) -> list[Manifest]:
+    return list(dig(manifest, "metadata", "ownerReferences", default=()))
+
+
+def controller_of(manifest: Manifest) -> Manifest:
+    """The reference to its controller, or an empty one."""
+    return next((each for each in owner_references(manifest) if each.get("controller")), {})
+
+
+def is_owned_by(manifest: Manifest, owner_uid: str) -> bool:
+    return any(each.get("uid") == owner_uid for each in owner_references(manifest))
+
+
+def controller_reference(version: str, owner: ObjectKey, owner_uid: str) -> Manifest:
+    named = {"apiVersion": version, "kind": owner.kind, "name": owner.name}
+    return {**named, "uid": owner_uid, "controller": True}
 
 
 def api_version(manifest: Manifest) -> str:

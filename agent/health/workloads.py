@@ -158,11 +158,7 @@ def _lags_behind_workload(rollout: Manifest, get: Lookup) -> bool:
     seen = dig(rollout, "status", "workloadObservedGeneration")
     if not reference or not (noted or seen):
         return False
-    group, namespace = (
-        dig(reference, "apiVersion", default="").rpartition("/")[0],
-        ObjectKey.of(rollout).namespace,
-    )
-    workload = get(ObjectKey(group, dig(reference, "kind", default=""), namespace, dig(reference, "name")))
+    workload = get(ObjectKey.of(rollout).referred_to(reference))
     return str(dig(workload, "metadata", "generation") or noted or seen) != str(seen)
 
 

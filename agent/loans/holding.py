@@ -6,7 +6,7 @@ from typing import Any
 from cede import routers
 from cede.agent.loans.annotation import Borrower, Loan, loans_of
 from cede.config.errors import RouteError
-from cede.config.manifest import Manifest, annotations, digest
+from cede.config.manifest import Manifest, annotations, controller_reference, digest
 from cede.config.traffic import Reading, Route, Traffic
 from cede.diffing.fieldsets import FieldPath, field_path
 from cede.diffing.normalising import comparable, covers
@@ -111,13 +111,7 @@ class Holding:
         return self._as_generated(target) if self.route.role == "generated" else target
 
     def _as_generated(self, manifest: Manifest) -> Manifest:
-        owner: dict[str, Any] = {
-            "apiVersion": self.borrower.api_version,
-            "kind": self.borrower.key.kind,
-            "name": self.borrower.key.name,
-            "uid": self.borrower.uid,
-            "controller": True,
-        }
+        owner = controller_reference(self.borrower.api_version, self.borrower.key, self.borrower.uid)
         marked = {**annotations(manifest), GENERATED_ANNOTATION: digest(manifest)}
         metadata = {**manifest["metadata"], "annotations": marked, "ownerReferences": [owner]}
         return {**manifest, "metadata": metadata}

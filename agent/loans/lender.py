@@ -20,7 +20,7 @@ from cede.agent.loans.annotation import ROUTE_KINDS, Borrower, Loan, Loans, loan
 from cede.agent.loans.holding import Holding, moves, roots_of
 from cede.agent.store.records import RecordStore
 from cede.config.errors import ConfigError, RouteError
-from cede.config.manifest import Manifest, ObjectKey, annotations, api_version, dig, uid
+from cede.config.manifest import Manifest, ObjectKey, annotations, api_version, is_owned_by, uid
 from cede.config.names import BORROWING_MANAGER, CONTROLLER_MANAGER, SYNC_MANAGER
 from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Leaves, Route, Traffic
@@ -156,7 +156,7 @@ class Lender:
 
     def _holding(self, borrower: Borrower, route: Route, live: Manifest | None, lookup: Lookup) -> Holding:
         if route.role == "generated":
-            if live is not None and not _controls(borrower, live):
+            if live is not None and not is_owned_by(live, borrower.uid):
                 hint = "Delete it, or have the Rollout use another name."
                 raise RouteError("it exists, and does not belong to this rollout", where=route.key, hint=hint)
             served = self._cluster.discovery.find(route.key.group, route.key.kind)
@@ -216,9 +216,3 @@ def _selected_before(borrower: Borrower, route: Route, live: Manifest) -> bool:
     loan = loans_of(live).get(borrower.uid)
     unconditional = msgspec.structs.replace(route, selector={})
     return loan is not None and loan.route.selector is not None and routers.selects(unconditional, live)
-
-
-def _controls(borrower: Borrower, live: Manifest) -> bool:
-    return any(
-        owner.get("uid") == borrower.uid for owner in dig(live, "metadata", "ownerReferences", default=[])
-    )

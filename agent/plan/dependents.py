@@ -10,7 +10,7 @@ from cede.agent.apps.target import Target
 from cede.agent.kube.errors import Forbidden
 from cede.agent.loans.annotation import loans_of
 from cede.agent.plan.traffic.claims import is_in_flight
-from cede.config.manifest import Manifest, ObjectKey, annotations, dig, labels
+from cede.config.manifest import Manifest, ObjectKey, annotations, controller_of, dig, labels
 from cede.config.names import HASH_LABEL, PINNED_BY_ANNOTATION, ROLLOUT_KIND
 
 # The keys under which a pod's spec names an object of each kind.
@@ -61,7 +61,7 @@ class Dependents:
         served = (each for each in cluster.discovery.resources() if each.namespaced and "list" in each.verbs)
         kinds = sorted({(each.group, each.kind) for each in served if each.kind not in _NOT_WORTH_LISTING})
         listings = self._target.pool.map(lambda kind: cluster.list(kind[0], kind[1], key.name), kinds)
-        inside = [ObjectKey.of(each) for found in listings for each in found if not _controller(each)]
+        inside = [ObjectKey.of(each) for found in listings for each in found if not controller_of(each)]
         return [each for each in inside if (each.kind, each.name) not in _MADE_FOR_EVERY_NAMESPACE]
 
     def _user_of(self, key: ObjectKey) -> str:
@@ -80,7 +80,7 @@ class Dependents:
             yield each, dig(each, "spec", "template"), "is in its rollback window"
         for pod in self._list("", "Pod", namespace):
             alive = dig(pod, "status", "phase") not in ("Succeeded", "Failed")
-            if alive and _controller(pod).get("kind") != "ReplicaSet" and not self._is_leaving(pod):
+            if alive and controller_of(pod).get("kind") != "ReplicaSet" and not self._is_leaving(pod):
                 yield pod, pod["spec"], "is running"
 
     def _rollback_window(self, namespace: str, sets: list[Manifest]) -> Iterator[Manifest]:
@@ -89,7 +89,7 @@ class Dependents:
             size = dig(
                 wanted.manifest if wanted else rollout, "spec", "rollbackWindow", "revisions", default=0
             )
-            own = [each for each in sets if _controller(each).get("uid") == rollout["metadata"]["uid"]]
+            own = [each for each in sets if controller_of(each).get("uid") == rollout["metadata"]["uid"]]
             stable = [
                 _revision(x) for x in own if labels(x).get(HASH_LABEL) == dig(rollout, "status", "stableRS")
             ]
@@ -112,24 +112,12 @@ class Dependents:
         return ""
 
     def _is_leaving(self, live: Manifest) -> bool:
-        key, owner = ObjectKey.of(live), _controller(live)
-        parent = ObjectKey(
-            owner.get("apiVersion", "").rpartition("/")[0],
-            owner.get("kind", ""),
-            key.namespace,
-            owner.get("name", ""),
-        )
-        return key in self._leaving or parent in self._leaving
+        key = ObjectKey.of(live)
+        return key in self._leaving or key.referred_to(controller_of(live)) in self._leaving
 
 
 def refers_to(pod_spec: Any, key: ObjectKey) -> bool:
     return not key.group and key.name in _names_under(pod_spec, _REFERENCES.get(key.kind, ()))
-
-
-def _controller(live: Manifest) -> dict[str, Any]:
-    return next(
-        (each for each in dig(live, "metadata", "ownerReferences", default=[]) if each.get("controller")), {}
-    )
 
 
 def _revision(replica_set: Manifest) -> int:

@@ -7,10 +7,20 @@ from typing import cast
 from cede.agent.analysis.masking import presentable
 from cede.agent.analysis.providers.protocol import Task
 from cede.agent.analysis.state import Measurement, Phase
+from cede.agent.health.verdicts import holding
 from cede.agent.kube.client import Cluster
 from cede.agent.kube.errors import Conflict, Forbidden, Invalid, Unavailable
 from cede.config.analysis.providers import Job
-from cede.config.manifest import Manifest, ObjectKey, dig, digest, labels, uid
+from cede.config.manifest import (
+    Manifest,
+    ObjectKey,
+    controller_reference,
+    dig,
+    digest,
+    is_owned_by,
+    labels,
+    uid,
+)
 
 RUN_LABEL = "cede.dev/analysis-run"
 OWNER_LABEL = "cede.dev/analysis-of"
@@ -31,7 +41,7 @@ class JobProvider:
             outcome = _outcome(task)
             if outcome and task.number >= task.metric.kept:
                 old = task.cluster.get(_key(task, task.number - task.metric.kept))
-                if old and _owns(task.owner, old):
+                if old and is_owned_by(old, uid(task.owner)):
                     _delete(task.cluster, old)
         except Unavailable:
             raise  # It says nothing of the canary.
@@ -45,7 +55,7 @@ class JobProvider:
         """Delete this run's unfinished Jobs, and the finished ones of runs long past."""
         namespace = ObjectKey.of(owner).namespace
         found = cluster.list("batch", "Job", namespace, labels=f"{OWNER_LABEL}={uid(owner)}")
-        jobs = [job for job in found if _owns(owner, job)]
+        jobs = [job for job in found if is_owned_by(job, uid(owner))]
         jobs.sort(key=lambda job: job["metadata"]["creationTimestamp"], reverse=True)
         recent = list(dict.fromkeys([run_id, *(labels(job).get(RUN_LABEL) for job in jobs)]))[:_KEPT_RUNS]
         for job in jobs:
@@ -67,13 +77,13 @@ def _outcome(task: Task) -> tuple[Phase, str] | None:
     job = cluster.get(key)
     if job is None and task.may_start:
         stuck = cluster.get(_key(task, task.number - 1)) if task.number else None
-        if stuck and _owns(task.owner, stuck) and not _ending(stuck):
+        if stuck and is_owned_by(stuck, uid(task.owner)) and not _ending(stuck):
             _delete(cluster, stuck)
         with suppress(Conflict):  # An earlier attempt landed after all.
             cluster.create(_manifest(task, key))
     if job is None:
         return None
-    if not _owns(task.owner, job):
+    if not is_owned_by(job, uid(task.owner)):
         return "Error", f"{key} belongs to someone else"
     if ending := _ending(job):
         if ending["type"] == "Complete":
@@ -86,8 +96,7 @@ def _outcome(task: Task) -> tuple[Phase, str] | None:
 
 def _manifest(task: Task, key: ObjectKey) -> Manifest:
     settings, shared = cast(Job, task.metric.provider), task.plan.job_metadata
-    owner = {name: task.owner[name] for name in ("apiVersion", "kind")}
-    owner |= {"name": task.owner["metadata"]["name"], "uid": uid(task.owner), "controller": True}
+    owner = controller_reference(task.owner["apiVersion"], ObjectKey.of(task.owner), uid(task.owner))
     ours = {
         "labels": {RUN_LABEL: task.run_id, OWNER_LABEL: uid(task.owner)},
         "annotations": {RUN_NAME_ANNOTATION: task.run_name},
@@ -101,10 +110,6 @@ def _manifest(task: Task, key: ObjectKey) -> Manifest:
     if isinstance(ttl := spec.get("ttlSecondsAfterFinished"), int):
         spec["ttlSecondsAfterFinished"] = max(ttl, _SHORTEST_TTL)
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
-
-
-def _owns(owner: Manifest, job: Manifest) -> bool:
-    return any(x["uid"] == uid(owner) for x in dig(job, "metadata", "ownerReferences", default=[]))
 
 
 def _pull_failure(cluster: Cluster, job: Manifest) -> str | None:
@@ -124,7 +129,4 @@ def _delete(cluster: Cluster, job: Manifest) -> None:
 
 
 def _ending(job: Manifest) -> Manifest | None:
-    conditions = dig(job, "status", "conditions", default=[])
-    return next(
-        (x for x in conditions if x["type"] in ("Complete", "Failed") and x["status"] == "True"), None
-    )
+    return holding(job, "Complete") or holding(job, "Failed")

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
-from typing import Any
 
 from cede.agent.kube.client import Cluster
 from cede.agent.kube.clock import parse_timestamp, timestamp
@@ -13,7 +12,18 @@ from cede.agent.rollout.core.scene import Revision
 from cede.agent.rollout.core.sizing import Size
 from cede.agent.rollout.core.state import State
 from cede.config.errors import ConfigError
-from cede.config.manifest import Manifest, ObjectKey, annotations, dig, digest, labels, uid
+from cede.config.manifest import (
+    Manifest,
+    ObjectKey,
+    annotations,
+    controller_of,
+    controller_reference,
+    dig,
+    digest,
+    labels,
+    owner_references,
+    uid,
+)
 from cede.config.names import HASH_LABEL
 from cede.config.rollouts.model import Pods, RoleMetadata, Spec
 
@@ -85,8 +95,7 @@ class ReplicaSets:
         notes = {name: value for name, value in notes.items() if annotations(existing).get(name) != value}
         metadata: Manifest = {"annotations": notes} if notes else {}
         if not _controller(existing):
-            others = dig(existing, "metadata", "ownerReferences", default=[])
-            metadata["ownerReferences"] = [*others, self._reference()]
+            metadata["ownerReferences"] = [*owner_references(existing), self._reference()]
         if changes or metadata:
             self.patch(hash_, metadata, changes)
         return bool(changes or metadata)
@@ -168,15 +177,9 @@ class ReplicaSets:
             },
         }
 
-    def _reference(self) -> dict[str, Any]:
-        return {
-            "apiVersion": self._owner["apiVersion"],
-            "kind": self._key.kind,
-            "name": self._key.name,
-            "uid": uid(self._owner),
-            "controller": True,
-            "blockOwnerDeletion": True,
-        }
+    def _reference(self) -> Manifest:
+        reference = controller_reference(self._owner["apiVersion"], self._key, uid(self._owner))
+        return reference | {"blockOwnerDeletion": True}
 
 
 def role_for(pods: Pods, state: State, hash_: str) -> RoleMetadata:
@@ -186,8 +189,7 @@ def role_for(pods: Pods, state: State, hash_: str) -> RoleMetadata:
 
 
 def _controller(manifest: Manifest) -> str:
-    owners = dig(manifest, "metadata", "ownerReferences", default=())
-    return next((str(owner["uid"]) for owner in owners if owner.get("controller")), "")
+    return str(controller_of(manifest).get("uid", ""))
 
 
 def _numbers(text: str) -> list[int]:
