@@ -31,10 +31,6 @@ def expand_canaries(
     argo_watching: Callable[[str], ObjectKey | None] = lambda namespace: None,
 ) -> None:
     """Raises for a Canary that cede is to run and cannot, since the app is incomplete without its objects."""
-
-    def lookup(key: ObjectKey) -> Manifest | None:
-        return desired.objects[key].manifest if key in desired.objects else get(key)
-
     in_git = set(desired.objects)
     targets: dict[ObjectKey, ObjectKey] = {}
     for wanted in desired.of_kind(CANARY_KIND):
@@ -52,7 +48,7 @@ def expand_canaries(
             )
             raise spec_place(wanted.manifest).unsupported("a Canary beside Argo Rollouts", hint)
         block = read_canary(wanted.manifest)
-        deployment = target_of(wanted.manifest, lookup)
+        deployment = target_of(wanted.manifest, desired.over(get))
         for manifest in generated_objects(wanted.manifest, deployment):
             _add(desired, replace(wanted, key=ObjectKey.of(manifest), manifest=manifest), names, in_git)
         if names.target in in_git:

@@ -1,6 +1,5 @@
 """Holds a rendered app to its AppProjects, before anything of it is compared or written."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 from cede import routers
@@ -12,6 +11,7 @@ from cede.config.apps.projects import ClusterName
 from cede.config.errors import ConfigError, RouteError
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.names import ROLLOUT_KIND
+from cede.config.rollouts.pods import Lookup
 from cede.config.rollouts.routing import routing_of
 
 
@@ -38,7 +38,7 @@ def confine(app: Application, cluster: Cluster, desired: Desired) -> tuple[Clust
             except NotPermitted as error:
                 del desired.objects[key]
                 desired.warnings.append(str(error))
-        for route in routes_named_by(wanted.manifest, desired, cluster.get):
+        for route in routes_named_by(wanted.manifest, desired.over(cluster.get)):
             confinement.check_object(name, route, f"{wanted.origin}: {key} would write {route}")
     return name, user
 
@@ -52,14 +52,8 @@ def why_not_permitted(app: Application, cluster: ClusterName, key: ObjectKey) ->
     return ""
 
 
-def routes_named_by(
-    manifest: Manifest, desired: Desired, get: Callable[[ObjectKey], Manifest | None]
-) -> list[ObjectKey]:
+def routes_named_by(manifest: Manifest, lookup: Lookup) -> list[ObjectKey]:
     """What the engine writes for a Rollout, with cede's own rights. Some may be in other namespaces."""
-
-    def lookup(key: ObjectKey) -> Manifest | None:
-        return desired.objects[key].manifest if key in desired.objects else get(key)
-
     found: list[ObjectKey] = []
     if ObjectKey.of(manifest).group_kind == ROLLOUT_KIND:
         with suppress(ConfigError, RouteError):  # Then the engine writes none, and the plan says why.

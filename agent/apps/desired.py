@@ -10,6 +10,7 @@ from cede.config.apps.sync_options import SyncOptions, options_for
 from cede.config.errors import ConfigError, UnsupportedError
 from cede.config.manifest import Document, Manifest, ObjectKey, Origin, annotations, dig, same_manifest
 from cede.config.names import SYNC_MANAGER
+from cede.config.rollouts.pods import Lookup
 from cede.diffing.applying.namespaces import manager_for
 from cede.diffing.normalising import appliable
 
@@ -49,6 +50,10 @@ class Desired:
 
     def of_kind(self, group_kind: tuple[str, str]) -> list[Wanted]:
         return [wanted for key, wanted in self.objects.items() if key[:2] == group_kind]
+
+    def over(self, live: Lookup) -> Lookup:
+        """Finds an object as a sync would leave it, but for overlays."""
+        return lambda key: self.objects[key].manifest if key in self.objects else live(key)
 
 
 @dataclass(frozen=True)

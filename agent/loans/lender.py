@@ -172,8 +172,8 @@ class Lender:
             ours
             and loan is not None
             and loan.route != route
-            and not _can_carry(route, live, loan)
-            and _can_carry(loan.route, live, loan)
+            and not _carrying(route, live, loan)
+            and _carrying(loan.route, live, loan)
         ):
             route = loan.route  # A sync has renamed the route, and is about to tell the Rollout.
         if loan is not None and (ours or not _rewritten(loan, live)):
@@ -195,21 +195,17 @@ class Lender:
         return None
 
 
-def _can_carry(route: Route, live: Manifest, loan: Loan) -> bool:
-    try:
-        routers.overlay(route, routers.restore(loan.route, live, loan.resting), loan.traffic)
-    except RouteError:
-        return False
-    return True
+def _carrying(route: Route, live: Manifest, loan: Loan) -> Manifest | None:
+    """The object with the loan's traffic on `route`. None if that cannot carry it."""
+    with suppress(RouteError):
+        return routers.overlay(route, routers.restore(loan.route, live, loan.resting), loan.traffic)
+    return None
 
 
 def _rewritten(loan: Loan, live: Manifest) -> bool:
     """Whether the object's owner has set the borrowed leaves anew, so that those are the ones to return."""
-    try:
-        lent = routers.overlay(loan.route, routers.restore(loan.route, live, loan.resting), loan.traffic)
-    except RouteError:
-        return False
-    return routers.read(loan.route, lent) != routers.read(loan.route, live)
+    lent = _carrying(loan.route, live, loan)
+    return lent is not None and routers.read(loan.route, lent) != routers.read(loan.route, live)
 
 
 def _selected_before(borrower: Borrower, route: Route, live: Manifest) -> bool:

@@ -64,10 +64,11 @@ class Planner:
         self.record = record or self._load_record()
         self.found = self._read()
         reader, leaving = self.target.reader, self.record.entries.keys() - self.desired.objects.keys()
-        self._get, self._get_route = cache(reader.direct.get), cache(reader.get)
+        self._lookup = self.desired.over(cache(reader.direct.get))
         self.comparer = Comparer(
             self.target,
-            Claims(self.target, self.desired, self._lookup_route),
+            # Each neighbouring rollout's routes are looked at, so the agent answers from its watches.
+            Claims(self.target, self.desired, self.desired.over(cache(reader.get))),
             ReplicaKeepers(reader, self.desired, leaving),
             rendered.app.ignore_rules,
             partial(registry.workspace.jq.paths, app=rendered.app.name),
@@ -85,7 +86,7 @@ class Planner:
                 steps, self.target.records, self.record, self.neighbours, self.choices.take_over
             )
         steps = spare_unknown_routes(self._check_namespaces(steps))
-        steps = self._defer_mendable(self._check_rollouts(steps, self.comparer.claims))
+        steps = self._defer_mendable(self._check_rollouts(steps))
         removals = Pruner(self.rendered, self.target, self.record, self.neighbours, self.choices).plan(
             self.found
         )
@@ -167,16 +168,6 @@ class Planner:
             return failed(wanted, NotFound(what, status=404, where=key, hint=hint))
         return self.comparer.compare(wanted, live, self.record.entries.get(key))
 
-    def _lookup(self, key: ObjectKey) -> Manifest | None:
-        """The object as the sync would leave it, but for overlays."""
-        wanted = self.desired.objects.get(key)
-        return wanted.manifest if wanted else self._get(key)
-
-    def _lookup_route(self, key: ObjectKey) -> Manifest | None:
-        """Each neighbouring rollout's routes are looked at, so the agent answers from its watches."""
-        wanted = self.desired.objects.get(key)
-        return wanted.manifest if wanted else self._get_route(key)
-
     def _check_namespaces(self, steps: list[Apply]) -> list[Apply]:
         """A diff goes on without them, since it may well be run before they are made."""
         needed = {step.key.namespace for step in steps if step.diff.action == Action.CREATE}
@@ -197,18 +188,18 @@ class Planner:
             failed(s.wanted, missing[s.key.namespace]) if s.key.namespace in missing else s for s in steps
         ]
 
-    def _check_rollouts(self, steps: list[Apply], claims: Claims) -> list[Apply]:
+    def _check_rollouts(self, steps: list[Apply]) -> list[Apply]:
         is_rollout = [step.wanted.key[:2] in DRIVEN_KINDS and not step.error for step in steps]
         if not any(is_rollout):
             return steps
         changing = {step.key for step in steps if step.writes}
         return [
-            self._check_rollout(step, claims, changing) if rollout else step
+            self._check_rollout(step, changing) if rollout else step
             for step, rollout in zip(steps, is_rollout, strict=True)
         ]
 
-    def _check_rollout(self, step: Apply, claims: Claims, changing: set[ObjectKey]) -> Apply:
-        if claims.will_be_followed(step.wanted.manifest, step.live):
+    def _check_rollout(self, step: Apply, changing: set[ObjectKey]) -> Apply:
+        if self.comparer.claims.will_be_followed(step.wanted.manifest, step.live):
             return self._check_left_to_flagger(step) if step.key.group_kind == CANARY_KIND else step
         from cede.agent.rollout.preflight import check_rollout  # Slow to import, and most apps have none.
 

@@ -80,7 +80,7 @@ def _route_needs(plan: Plan, target: Target) -> set[_Need]:
     """The engine writes routes as cede, so an account's Rollout may name only those that it could write."""
     desired, get = plan.rendered.desired, target.cluster.get
     routes = [
-        key for each in desired.objects.values() for key in routes_named_by(each.manifest, desired, get)
+        key for each in desired.objects.values() for key in routes_named_by(each.manifest, desired.over(get))
     ]
     return {need for key in routes for need in _need(key, "patch")}
 

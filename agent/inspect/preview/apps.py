@@ -1,6 +1,5 @@
 """One app's traffic plan, from the sync's own plan."""
 
-from collections.abc import Callable, Sequence
 from functools import cache
 
 from cede import routers
@@ -16,8 +15,7 @@ from cede.agent.rollout.kinds.registry import front_ends
 from cede.config.apps.application import Application
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey
-from cede.config.rollouts.pods import Lookup
-from cede.diffing.results import Action, AppDiff
+from cede.diffing.results import Action
 
 _FOLLOWED = "another controller runs it; this is what cede would do with the same steps"
 
@@ -45,16 +43,7 @@ def foresee(registry: Registry, app: Application, *, prune: bool) -> AppForecast
         return found
 
     keys = [key for key, step in steps.items() if key.group_kind in front_ends() and not step.error]
-    return _assemble(plan.report(), keys, outset, lookup, prune)
-
-
-def _assemble(
-    diff: AppDiff,
-    keys: Sequence[ObjectKey],
-    outset: Callable[[ObjectKey], Outset],
-    lookup: Lookup,
-    prune: bool,
-) -> AppForecast:
+    diff = plan.report()
     played: list[tuple[Outset, RolloutForecast | None]] = []
     errors = [f"{each.key}: {each.note}" for each in diff.objects if each.action == Action.ERROR]
     for key in keys:
@@ -66,7 +55,7 @@ def _assemble(
     return AppForecast(
         name=diff.name,
         revision=diff.revision,
-        rollouts=tuple(plan for _, plan in played if plan),
+        rollouts=tuple(each for _, each in played if each),
         bypassing=tuple(consequences.bypassing(diff.objects, played)),
         pruned=tuple(consequences.pruned(diff.objects, played, pruning=prune)),
         hooks=diff.hooks,

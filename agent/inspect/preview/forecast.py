@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cede import routers
 from cede.agent.inspect.preview.outset import Outset
 from cede.agent.inspect.preview.results import Effect, Lane, RolloutForecast, Stage
-from cede.agent.rollout.core.goals import managed_names
+from cede.agent.loans.holding import moves
 from cede.agent.rollout.core.simulation import Frame
 from cede.agent.rollout.core.state import State
 from cede.agent.rollout.kinds.flagger.checks import shortest_check
@@ -71,7 +71,7 @@ class _Player:
         self._measured = set(outset.world.state.runs)
         self.finished_at: float | None = None
         self.ended_at, self.promotions = 0.0, 0
-        self.lent = any(map(_moves, outset.world.splits))
+        self.lent = any(map(moves, outset.world.splits))
         self.notes: list[str] = []
 
     def play(self) -> tuple[Stage, ...]:
@@ -83,7 +83,7 @@ class _Player:
         for frame in world.play():
             at = self.ended_at = round(frame.at - self._start, 3)
             stage = self._stage(at, *self._place(frame), frame.traffic, frame.replicas)
-            self.lent |= _moves(frame.traffic)
+            self.lent |= moves(frame.traffic)
             self.promotions += frame.verdict.waiting_for_user and not world.spec.paused
             if frame.verdict.finished and self.finished_at is None:
                 self.finished_at = at
@@ -97,7 +97,7 @@ class _Player:
         state, steps = self._world.state, self._world.spec.steps
         if state.updating and frame.index < len(steps):
             return frame.index + 1, describe_step(steps[frame.index])
-        if state.updating or _moves(frame.traffic):
+        if state.updating or moves(frame.traffic):
             return None, "promote"
         if frame.verdict.finished and len(self._names) > 1 and frame.replicas.keys() <= {state.stable}:
             return None, "scale down the old pods"
@@ -170,10 +170,6 @@ def _append(stages: list[Stage], stage: Stage) -> None:
         stages[-1] = replace(stage, at=last.at if last.lanes == stage.lanes else stage.at)
     else:
         stages.append(stage)
-
-
-def _moves(traffic: Traffic) -> bool:
-    return bool(traffic.weight or managed_names(traffic))
 
 
 def _names(templates: dict[str, Manifest]) -> dict[str, str]:

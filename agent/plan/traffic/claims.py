@@ -82,17 +82,14 @@ class Claims:
 
     def followed(self, key: ObjectKey, rollout: Manifest) -> bool:
         if key not in self._followed:
-            self._followed[key] = not self._drives(rollout)
+            self._followed[key] = not self._target.drives(rollout)
         return self._followed[key]
 
     def will_be_followed(self, git: Manifest, live: Manifest | None) -> bool:
         """Once the sync is done: a commit may hand the rollout to another controller, or to cede."""
         if live and labels(git).get(INSTANCE_LABEL) not in (None, labels(live).get(INSTANCE_LABEL)):
-            return not self._drives({**live, "metadata": {**live["metadata"], "labels": labels(git)}})
+            return not self._target.drives({**live, "metadata": {**live["metadata"], "labels": labels(git)}})
         return self.followed(ObjectKey.of(git), live or git)
-
-    def _drives(self, rollout: Manifest) -> bool:
-        return self._target.drives(rollout)
 
     def _read_rollouts(self) -> dict[ObjectKey, Manifest]:
         return {ObjectKey.of(rollout): rollout for rollout in self._list_rollouts()}
