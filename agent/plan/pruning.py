@@ -19,6 +19,7 @@ from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
 from cede.diffing.masking import masked_pair
 from cede.diffing.normalising import comparable
 from cede.diffing.ownership import applied_by_cede
+from cede.diffing.reports.wording import first_few
 from cede.diffing.results import Action, ObjectDiff
 
 CONSENT_ANNOTATION = "cede.dev/prune"
@@ -125,8 +126,7 @@ class Pruner:
             casualties = dependents.casualties(live)
         except CedeError as error:
             return _refused(removal, f"cede cannot tell what would be deleted with it ({error.what})")
-        listing = ", ".join(map(str, casualties[:_NAMED_CASUALTIES]))
-        listing += f" and {more} more" if (more := len(casualties) - _NAMED_CASUALTIES) > 0 else ""
+        listing = first_few(casualties, _NAMED_CASUALTIES)
         effect = f"deleting it also deletes {listing}" if casualties else "deleting it cannot be undone"
         staying = [
             each
@@ -135,9 +135,8 @@ class Pruner:
             or self.neighbours.wanting(each)
             or (each in self.record.entries and each not in leaving)
         ]
-        staying += [
-            each for each, apps in self._other_holders(casualties).items() if apps - {self.record.app}
-        ]
+        holders = self.target.records.holders(dict.fromkeys(casualties, ""))
+        staying += [each for each, apps in holders.items() if apps.keys() - {self.record.app}]
         if staying:
             return _refused(
                 removal, f"{effect}. {staying[0]} is still wanted: put this back in Git, or remove that first"
@@ -150,10 +149,6 @@ class Pruner:
             return _refused(removal, f"{effect}. To consent, sync with --allow-prune {name}")
         assert removal.diff is not None
         return replace(removal, diff=msgspec.structs.replace(removal.diff, note=effect))
-
-    def _other_holders(self, keys: list[ObjectKey]) -> dict[ObjectKey, set[str]]:
-        holders = self.target.records.holders(dict.fromkeys(keys, ""))
-        return {key: set(apps) for key, apps in holders.items()}
 
     def _is_most(self, leaving: list[Entry]) -> bool:
         return len(leaving) > _ALWAYS_FEW and len(leaving) * 2 > len(self.record.entries)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from cede.agent.rollout.view import RolloutView, RouteView, RunView
-from cede.diffing.terminal import printable
+from cede.diffing.terminal import printable, table
 
 _COLOURS = {"Healthy": "green", "Progressing": "cyan", "Paused": "yellow", "Degraded": "red"}
 _MARKS = {"done": "[x]", "current": "[>]", "pending": "[ ]"}
@@ -73,6 +73,4 @@ def _run(run: RunView) -> Iterator[tuple[str, ...]]:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return [f"  {line}" for line in table(rows)]

@@ -11,6 +11,7 @@ from cede.agent.kube.errors import Forbidden
 from cede.agent.plan.plan import Plan
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS
+from cede.diffing.reports.wording import first_few
 from cede.diffing.results import Action
 
 _EVERYTHING = Resource("*", "", "", "*", namespaced=False)
@@ -52,9 +53,7 @@ def _require(plan: Plan, target: Target, cluster: Cluster, needs: set[_Need], wh
         need for need in needs if not 0 <= now - target.granted.get((who, *need), -inf) < _BELIEVED_FOR
     ]
     if missing := [text for text in target.pool.map(lacks, sorted(unknown)) if text]:
-        listing = ", ".join(missing[:_NAMED]) + (
-            f" and {len(missing) - _NAMED} more" if missing[_NAMED:] else ""
-        )
+        listing = first_few(missing, _NAMED)
         hint = "Grant that, or use other credentials. Nothing was written."
         raise Forbidden(f"{who} may not {listing}", status=403, where=f"app {plan.record.app}", hint=hint)
 

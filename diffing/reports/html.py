@@ -34,8 +34,7 @@ def as_html(report: DiffReport, *, show_ignored: bool = False) -> str:
 
 def _app(app: AppDiff, show_ignored: bool) -> Iterator[str]:
     yield f'<section><h2>{_text(app.name)} <span class="badge {app.status}">{app.status}</span></h2>'
-    at = f" at {wording.short_revision(app.revision)}" if app.revision else ""
-    yield f'<p class="muted">{_text(app.source + at)}</p>'
+    yield f'<p class="muted">{_text(app.source + wording.at(app.revision))}</p>'
     yield f'<p class="notice error">{_text(app.error)}</p>' if app.error else f"<p>{wording.tally(app)}</p>"
     yield from (f'<p class="notice">{_text(notice)}</p>' for notice in wording.notices(app, show_ignored))
     for diff in wording.worth_showing(app, show_ignored):

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterator
 
+import msgspec
+
 from cede.config.files.yaml_writing import dump_yaml
 from cede.config.manifest import Manifest
 from cede.diffing.reports import wording
@@ -38,13 +40,7 @@ def patch_lines(diff: ObjectDiff) -> Iterator[str]:
 
 
 def _yaml(manifest: Manifest | None) -> list[str]:
-    return dump_yaml(_sorted(manifest)).splitlines() if manifest else []
-
-
-def _sorted(tree: object) -> object:
-    if isinstance(tree, dict):
-        return {key: _sorted(tree[key]) for key in sorted(tree)}
-    return [_sorted(item) for item in tree] if isinstance(tree, list) else tree
+    return dump_yaml(msgspec.to_builtins(manifest, order="sorted")).splitlines() if manifest else []
 
 
 def _comments(texts: list[str]) -> list[Line]:

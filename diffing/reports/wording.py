@@ -1,7 +1,7 @@
 """The words that every format uses, so that they all say the same."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -38,9 +38,12 @@ def short_revision(revision: str) -> str:
     return ",".join(part[:7] if len(part) >= 40 else part for part in revision.split(","))
 
 
+def at(revision: str) -> str:
+    return f" at {short_revision(revision)}" if revision else ""
+
+
 def headline(app: AppDiff) -> str:
-    at = f" at {short_revision(app.revision)}" if app.revision else ""
-    return f"{app.name}: {app.status}{at}"
+    return f"{app.name}: {app.status}{at(app.revision)}"
 
 
 def tally(app: AppDiff) -> str:
@@ -53,6 +56,11 @@ def tally(app: AppDiff) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" + ("" if count == 1 else "s")
+
+
+def first_few(items: Sequence[object], most: int) -> str:
+    more = f" and {len(items) - most} more" if items[most:] else ""
+    return ", ".join(map(str, items[:most])) + more
 
 
 def worth_showing(app: AppDiff, show_ignored: bool) -> list[ObjectDiff]:

@@ -10,7 +10,7 @@ from cede.agent.apps.holds import Windows
 from cede.agent.apps.registry import Registry
 from cede.agent.apps.target import Target
 from cede.agent.cli.options import EXIT_ERROR, Selection, app_options, output_option, settings_options
-from cede.agent.cli.output import print_json, print_table, say, tell
+from cede.agent.cli.output import print_json, say, tell
 from cede.agent.cli.selecting import open_registry, recorded_apps
 from cede.agent.health.verdicts import State
 from cede.agent.inspect.status import (
@@ -30,6 +30,7 @@ from cede.config.names import DRIVEN_KINDS
 from cede.config.settings import Settings
 from cede.diffing.reports.wording import short_revision
 from cede.diffing.results import Action
+from cede.diffing.terminal import table
 
 _LISTED = 20
 
@@ -99,7 +100,7 @@ def _print(apps: list[AppStatus]) -> None:
         )
         for app in apps
     ]
-    print_table(("APP", "SYNC", "HEALTH", "GIT", "LAST SYNC"), rows)
+    say("\n".join(table([("APP", "SYNC", "HEALTH", "GIT", "LAST SYNC"), *rows])))
     for app in apps:
         if lines := list(_details(app)):
             say("\n  ".join([f"\n{app.name}:", *lines]))

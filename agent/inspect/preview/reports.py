@@ -12,7 +12,8 @@ from cede.agent.inspect.preview.results import (
 )
 from cede.config.durations import format_duration
 from cede.diffing.reports.markdown import COMMENT_LIMIT, code, fenced, fitted
-from cede.diffing.reports.wording import plural, short_revision
+from cede.diffing.reports.wording import at, plural
+from cede.diffing.terminal import table
 
 _NAMED_PATHS = 4
 _STORIES = {
@@ -28,20 +29,19 @@ _STORIES = {
 def as_text(report: PlanReport) -> str:
     parts = []
     for app in report.apps:
-        parts.append(f"{_title(app)}: {_summary(app)}")
+        parts.append(f"{app.name}{at(app.revision)}: {_summary(app)}")
         parts += ["\n  ".join([heading, *lines]) for heading, lines in _sections(app)]
     return "\n\n".join(parts)
 
 
 def as_markdown(report: PlanReport) -> str:
-    blocks = ["### cede plan\n\n", *(f"- {code(_title(app))}: {_summary(app)}\n" for app in report.apps)]
+    blocks = [
+        "### cede plan\n\n",
+        *(f"- {code(app.name + at(app.revision))}: {_summary(app)}\n" for app in report.apps),
+    ]
     for app in report.apps:
         blocks += [fenced([heading, *(f"  {line}" for line in lines)]) for heading, lines in _sections(app)]
     return fitted(blocks, COMMENT_LIMIT, "cede plan")
-
-
-def _title(app: AppForecast) -> str:
-    return f"{app.name} at {short_revision(app.revision)}" if app.revision else app.name
 
 
 def _summary(app: AppForecast) -> str:
@@ -83,10 +83,7 @@ def _table(rollout: RolloutForecast) -> list[str]:
         pods = ", ".join(f"{count} of {name}" for name, count in stage.pods.items()) or "none"
         first, *others = [_lane(lane, named=len(stage.lanes) > 1) for lane in stage.lanes] or [""]
         rows += [(format_duration(stage.at), step, pods, first), *(("", "", "", lane) for lane in others)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
-    ]
+    return table(rows)
 
 
 def _lane(lane: Lane, *, named: bool) -> str:

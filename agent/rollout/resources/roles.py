@@ -11,6 +11,7 @@ from cede.agent.rollout.resources.replicasets import ReplicaSets, role_for
 from cede.config.errors import ClusterError
 from cede.config.manifest import Manifest, ObjectKey, dig, uid
 from cede.config.rollouts.model import Pods, RoleMetadata
+from cede.diffing.reports.wording import first_few
 
 _FIRST_RETRY = 10.0
 _LAST_RETRY = 900.0
@@ -100,10 +101,9 @@ def _dress_pods(
 
 def _warning(refused: dict[str, ClusterError]) -> str:
     names = sorted(refused)
-    listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
     # Later lines quote the pod's spec, and its environment with it.
     why = refused[names[0]].what.partition("\n")[0][:160]
     return (
-        f"role metadata could not be set on {listed}: {why}. "
+        f"role metadata could not be set on {first_few(names, 5)}: {why}. "
         "The likely cause is an admission webhook that changes pods on every update."
     )
