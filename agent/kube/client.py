@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -101,16 +101,25 @@ class Cluster:
         resource = self.discovery.find(group, kind, version)
         if resource is None:
             return Listing([], "")
-        query = _query(labelSelector=labels, fieldSelector=fields, limit=str(limit or _PAGE_SIZE))
-        items = []
+        items: list[Manifest] = []
+        for page in self.pages(resource, namespace, labels, fields, limit or _PAGE_SIZE):
+            items += page.items
+            if limit:
+                break
+        return replace(page, items=items)
+
+    def pages(
+        self, resource: Resource, namespace: str, labels: str, fields: str, size: int
+    ) -> Iterator[Listing]:
+        query = _query(labelSelector=labels, fieldSelector=fields, limit=str(size))
         while True:
             page = self.call(Request("GET", resource.path(namespace), _subject(resource, namespace), query))
-            for item in page.get("items") or ():
-                item["apiVersion"], item["kind"] = resource.api_version, kind
-                items.append(item)
-            more = page["metadata"].get("continue")
-            if limit or not more:
-                return Listing(items, page["metadata"].get("resourceVersion", ""), complete=not more)
+            items, more = page.get("items") or [], page["metadata"].get("continue")
+            for item in items:
+                item["apiVersion"], item["kind"] = resource.api_version, resource.kind
+            yield Listing(items, page["metadata"].get("resourceVersion", ""), complete=not more)
+            if not more:
+                return
             query = {**query, "continue": more}
 
     def watch(

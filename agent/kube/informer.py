@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -12,13 +12,12 @@ import msgspec
 from cede.agent.kube.client import Cluster
 from cede.agent.kube.discovery import Resource
 from cede.agent.kube.errors import Forbidden, Gone, NotFound
-from cede.agent.kube.transport import Request
 from cede.config.errors import explain
 from cede.config.manifest import Manifest, ObjectKey, labels
 
 OnChange = Callable[[Manifest], None]  # Gets the last version of an object that was deleted.
 
-_PAGE_SIZE = "250"
+_PAGE_SIZE = 250
 _FIRST_PAUSE, _LONGEST_PAUSE, _WHEN_REFUSED = 0.2, 5.0, 60.0
 
 _log = logging.getLogger(__name__)
@@ -106,12 +105,11 @@ class Informer:
                 self._tried.set()
 
     def _list(self) -> None:
-        listed, version = {}, ""
-        for page in self._pages():
-            version = _version(page)
-            for item in page.get("items") or ():
-                item["apiVersion"], item["kind"] = self.scope.resource.api_version, self.scope.resource.kind
-                listed[ObjectKey.of(item)] = _cached(item)
+        listed, version = dict[ObjectKey, Cached](), ""
+        # One at a time: all of a large kind, decoded at once, would set the process's size for good.
+        for page in self._cluster.pages(*self.scope, _PAGE_SIZE):
+            version = page.resource_version
+            listed |= {ObjectKey.of(item): _cached(item) for item in page}
         with self._lock:
             before = self._objects
             for key, old in before.items():
@@ -124,18 +122,6 @@ class Informer:
         self._tried.set()
         for each in missed:
             self._on_change(each.manifest())
-
-    def _pages(self) -> Iterator[Manifest]:
-        """One at a time: all of a large kind, decoded at once, would set the process's size for good."""
-        scope = self.scope
-        query = {"labelSelector": scope.label, "fieldSelector": scope.fields, "limit": _PAGE_SIZE}
-        while True:
-            given = {name: value for name, value in query.items() if value}
-            page = self._cluster.call(Request("GET", scope.resource.path(scope.namespace), scope, given))
-            yield page
-            query["continue"] = page["metadata"].get("continue", "")
-            if not query["continue"]:
-                return
 
     def _watch(self) -> None:
         resource, namespace, label, fields = self.scope

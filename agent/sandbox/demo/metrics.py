@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from cede.agent.kube.client import Cluster
 from cede.config.manifest import ObjectKey, dig
+from cede.config.rollouts.pods import selector_text
 
 BAD_TAG = "broken"
 
@@ -38,8 +39,6 @@ def metrics_server(cluster: Cluster, canary: ObjectKey) -> Iterator[str]:
 
 
 def images_behind(cluster: Cluster, service: ObjectKey) -> set[str]:
-    selector = ",".join(
-        f"{name}={value}" for name, value in dig(cluster.get(service), "spec", "selector", default={}).items()
-    )
+    selector = selector_text({"matchLabels": dig(cluster.get(service), "spec", "selector")})
     pods = cluster.list("", "Pod", service.namespace, labels=selector)
     return {pod["spec"]["containers"][0]["image"] for pod in pods}

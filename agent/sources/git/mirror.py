@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import filelock
@@ -71,7 +72,7 @@ class Mirror:
         self._objects = ObjectReader(self.git_dir)
         self._usual: SharedFetch[Refs] = SharedFetch(clock)
         self._others: dict[str, SharedFetch[str | None]] = {}
-        self._listings: dict[str, Listing] = {}
+        self._listed = lru_cache(_KEPT_LISTINGS)(self._list)
         self._rows: dict[str, Entry] = {}
         self._listing_lock = threading.Lock()
         self._repair_lock = threading.Lock()
@@ -110,11 +111,7 @@ class Mirror:
 
     def listing(self, sha: str) -> Listing:
         with self._listing_lock:
-            listing = self._listings.pop(sha, None) or self._list(sha)
-            self._listings[sha] = listing
-            if len(self._listings) > _KEPT_LISTINGS:
-                del self._listings[next(iter(self._listings))]
-            return listing
+            return self._listed(sha)
 
     def submodule_url(self, sha: str, path: str) -> str | None:
         output = self._git("config", "--no-includes", "--null", "--list", f"--blob={sha}:.gitmodules").output
@@ -136,7 +133,7 @@ class Mirror:
         """Free the process and the memory. The mirror stays usable."""
         self._objects.close()
         with self._listing_lock:
-            self._listings.clear()
+            self._listed.cache_clear()
             self._rows = {}
 
     def _list(self, sha: str) -> Listing:
