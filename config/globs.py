@@ -3,100 +3,54 @@
 A match tracks the set of positions that the pattern so far can reach, so it never backtracks.
 """
 
-from dataclasses import dataclass
+import re
 from functools import lru_cache
 
 _MAX_NESTING = 32
-
-
-@dataclass(frozen=True)
-class _OneOf:
-    """One character."""
-
-    ranges: tuple[tuple[str, str], ...]
-    negated: bool = False
-
-    def accepts(self, character: str) -> bool:
-        return any(low <= character <= high for low, high in self.ranges) != self.negated
-
-
-@dataclass(frozen=True)
-class _Either:
-    options: tuple[tuple["_Term", ...], ...]
-
-
-_Term = _OneOf | _Either | None  # None is the star.
+_RANGE = re.compile(r"(?:\\(.)|([^]\\]))(?:-([^]]))?", re.DOTALL)
+_TERM = re.compile(rf"\[!?+(?:{_RANGE.pattern})++\]|\\.|.", re.DOTALL)
 
 
 def glob_matches(pattern: str, text: str) -> bool:
     """Whether `pattern` matches the whole of `text`. A malformed pattern matches nothing."""
-    terms = _compile(pattern)
-    return terms is not None and len(text) in _advance(terms, text, {0})
+    terms, reached = _terms(pattern), {0}
+    braces: list[tuple[set[int], set[int]]] = []  # Where each open one began, and where its options ended.
+    for term in terms or ():
+        if term == "{":
+            braces.append((reached, set()))
+        elif term in (",", "}") and braces:
+            began, ended = braces.pop() if term == "}" else braces[-1]
+            ended |= reached
+            reached = ended if term == "}" else began
+        elif term == "*":
+            reached = set(range(min(reached), len(text) + 1)) if reached else reached
+        else:
+            reached = {at + 1 for at in reached if at < len(text) and _accepts(term, text[at])}
+    return terms is not None and len(text) in reached
 
 
 def is_valid_glob(pattern: str) -> bool:
-    return _compile(pattern) is not None
-
-
-def _advance(terms: tuple[_Term, ...], text: str, reached: set[int]) -> set[int]:
-    for term in terms:
-        if not reached:
-            break
-        if term is None:
-            reached = set(range(min(reached), len(text) + 1))
-        elif isinstance(term, _OneOf):
-            reached = {at + 1 for at in reached if at < len(text) and term.accepts(text[at])}
-        else:
-            reached = {at for option in term.options for at in _advance(option, text, reached)}
-    return reached
+    return _terms(pattern) is not None
 
 
 @lru_cache(maxsize=1024)
-def _compile(pattern: str) -> tuple[_Term, ...] | None:
-    try:
-        return _sequence(list(reversed(pattern)), depth=0)
-    except (IndexError, ValueError):  # IndexError: the pattern ended inside brackets or an escape.
-        return None
+def _terms(pattern: str) -> list[str] | None:
+    terms, depth = [], 0
+    for term in (found[0] for found in _TERM.finditer(pattern)):
+        depth = max(depth + (term == "{") - (term == "}"), 0)
+        backwards = term[0] == "[" and any(low > high for low, high in _ranges(term))
+        if term in ("[", "\\") or backwards or depth > _MAX_NESTING:  # Alone, those two were left open.
+            return None
+        terms.append(term)
+    return None if depth else terms
 
 
-def _sequence(rest: list[str], depth: int) -> tuple[_Term, ...]:
-    terms: list[_Term] = []
-    while rest and not (depth and rest[-1] in ",}"):
-        character = rest.pop()
-        if character == "*":
-            terms.append(None)
-        elif character == "?":
-            terms.append(_OneOf((), negated=True))
-        elif character == "[":
-            terms.append(_character_class(rest))
-        elif character == "{":
-            terms.append(_alternatives(rest, depth + 1))
-        else:
-            literal = rest.pop() if character == "\\" else character
-            terms.append(_OneOf(((literal, literal),)))
-    return tuple(terms)
+def _accepts(term: str, character: str) -> bool:
+    if term[0] != "[":
+        return term == "?" or term[-1] == character
+    return any(low <= character <= high for low, high in _ranges(term)) != (term[1] == "!")
 
 
-def _alternatives(rest: list[str], depth: int) -> _Either:
-    if depth > _MAX_NESTING:
-        raise ValueError("braces nested too deeply")
-    options = [_sequence(rest, depth)]
-    while rest.pop() == ",":
-        options.append(_sequence(rest, depth))
-    return _Either(tuple(options))
-
-
-def _character_class(rest: list[str]) -> _OneOf:
-    negated = rest[-1] == "!"
-    if negated:
-        rest.pop()
-    ranges = []
-    while (low := rest.pop()) != "]":
-        high = low = rest.pop() if low == "\\" else low
-        if rest[-1] == "-" and rest[-2] != "]":
-            rest.pop()
-            high = rest.pop()
-        ranges.append((low, high))
-    if not ranges or any(low > high for low, high in ranges):
-        raise ValueError("empty character class")
-    return _OneOf(tuple(ranges), negated)
+def _ranges(brackets: str) -> list[tuple[str, str]]:
+    found = _RANGE.findall(brackets[1:].removeprefix("!"))
+    return [(escaped or low, high or escaped or low) for escaped, low, high in found]
