@@ -7,6 +7,7 @@ import yaml
 from cede.config.manifest import Manifest
 from cede.config.names import ROLLOUT_KIND
 
+ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 # Their version and scope. They have no schema: cede checks these objects itself.
 _SCHEMALESS = {
     ("argoproj.io", "AnalysisTemplate"): ("v1alpha1", "Namespaced"),
@@ -24,22 +25,28 @@ def own_crd(group: str, kind: str) -> Manifest | None:
         return None
     version, scope = _SCHEMALESS[group, kind]
     plural = kind.lower().removesuffix("y") + ("ies" if kind.endswith("y") else "s")
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    served = {
-        "name": version,
-        "served": True,
-        "storage": True,
-        "schema": schema,
-        "subresources": {"status": {}},
-    }
+    crd = definition(group, {"kind": kind, "plural": plural}, scope, [version], ANYTHING)
+    crd["metadata"]["labels"] = {"app.kubernetes.io/managed-by": "cede"}
+    return crd
+
+
+def definition(
+    group: str, names: Manifest, scope: str, versions: list[str], schema: Manifest, *, status: bool = True
+) -> Manifest:
+    """The first version is the stored one. `status` makes that a subresource."""
+    served = [
+        {
+            "name": version,
+            "served": True,
+            "storage": version == versions[0],
+            "schema": {"openAPIV3Schema": schema},
+            "subresources": {"status": {}} if status else {},
+        }
+        for version in versions
+    ]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}", "labels": {"app.kubernetes.io/managed-by": "cede"}},
-        "spec": {
-            "group": group,
-            "scope": scope,
-            "names": {"kind": kind, "plural": plural},
-            "versions": [served],
-        },
+        "metadata": {"name": f"{names['plural']}.{group}"},
+        "spec": {"group": group, "scope": scope, "names": names, "versions": served},
     }
