@@ -146,17 +146,11 @@ class Cluster:
             yield Event(event["type"], event["object"])
 
     def apply(
-        self,
-        manifest: Manifest,
-        manager: str,
-        *,
-        force: bool = True,
-        dry_run: bool = False,
-        subresource: str = "",
+        self, manifest: Manifest, manager: str, *, force: bool = True, dry_run: bool = False
     ) -> Manifest:
         """Server-side apply. Put `uid` and `resourceVersion` in the manifest to guard it."""
         query = _write_query(manager, dry_run) | _query(force="true" if force else "")
-        return self._send_object("PATCH", manifest, query, subresource, APPLY)
+        return self._send_object("PATCH", manifest, query, "", APPLY)
 
     def create(
         self, manifest: Manifest, manager: str = CONTROLLER_MANAGER, *, dry_run: bool = False
@@ -164,14 +158,9 @@ class Cluster:
         return self._send_object("POST", manifest, _write_query(manager, dry_run), "", JSON)
 
     def update(
-        self,
-        manifest: Manifest,
-        manager: str = CONTROLLER_MANAGER,
-        *,
-        dry_run: bool = False,
-        subresource: str = "",
+        self, manifest: Manifest, manager: str = CONTROLLER_MANAGER, *, subresource: str = ""
     ) -> Manifest:
-        return self._send_object("PUT", manifest, _write_query(manager, dry_run), subresource, JSON)
+        return self._send_object("PUT", manifest, _write_query(manager, False), subresource, JSON)
 
     def patch(
         self,

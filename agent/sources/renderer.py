@@ -71,16 +71,9 @@ class Renderer:
         self._repositories = Repositories(self._folder / "git", self._supervisor, clock)
         self._parsed = FileCache(self._folder / "parsed", _PARSED_LIMIT)
 
-    def resolve(
-        self,
-        app: Application,
-        *,
-        revision: str | None = None,
-        local: Path | None = None,
-        fetched_after: float | None = None,
-    ) -> tuple[Commit, ...]:
+    def resolve(self, app: Application, *, fetched_after: float | None = None) -> tuple[Commit, ...]:
         """The commits that `render` would read."""
-        return _guarded(lambda: self._resolve(app, revision, local, fetched_after))
+        return _guarded(lambda: self._resolve(app, None, None, fetched_after))
 
     def render(
         self,

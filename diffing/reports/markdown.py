@@ -14,19 +14,19 @@ _ROOM_FOR_NOTICE = 200
 _PREFIXES = {"added": "+", "removed": "-", "changed": "!", "kept": "#"}
 
 
-def as_markdown(report: DiffReport, *, show_ignored: bool = False, limit: int = COMMENT_LIMIT) -> str:
+def as_markdown(report: DiffReport, *, show_ignored: bool = False) -> str:
     apps = sorted(report.apps, key=lambda app: app.status == "Synced")
     summary = [
         f"- **{app.status}** {code(app.name)}{_at(app)}: {wording.tally(app) if not app.error else 'error'}\n"
         for app in apps
     ]
     details = (block for app in apps for block in _details(app, show_ignored, named=len(apps) > 1))
-    return fitted(["### cede diff\n\n", *summary, *details], limit, "cede diff")
+    return fitted(["### cede diff\n\n", *summary, *details], "cede diff")
 
 
-def fitted(blocks: Iterable[str], limit: int, command: str) -> str:
+def fitted(blocks: Iterable[str], command: str) -> str:
     """As many whole blocks as fit, and a notice of how many did not."""
-    kept, left_out, room = [], 0, limit - _ROOM_FOR_NOTICE
+    kept, left_out, room = [], 0, COMMENT_LIMIT - _ROOM_FOR_NOTICE
     for block in blocks:
         if (size := len(block.encode())) <= room:
             kept.append(block)

@@ -11,7 +11,7 @@ from cede.agent.inspect.preview.results import (
     RolloutForecast,
 )
 from cede.config.durations import format_duration
-from cede.diffing.reports.markdown import COMMENT_LIMIT, code, fenced, fitted
+from cede.diffing.reports.markdown import code, fenced, fitted
 from cede.diffing.reports.wording import at, plural
 from cede.diffing.terminal import table
 
@@ -41,7 +41,7 @@ def as_markdown(report: PlanReport) -> str:
     ]
     for app in report.apps:
         blocks += [fenced([heading, *(f"  {line}" for line in lines)]) for heading, lines in _sections(app)]
-    return fitted(blocks, COMMENT_LIMIT, "cede plan")
+    return fitted(blocks, "cede plan")
 
 
 def _summary(app: AppForecast) -> str:
