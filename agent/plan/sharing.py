@@ -1,5 +1,6 @@
 """Two apps that claim one object get an error, not a fight. An object that moves changes records."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -88,10 +89,7 @@ def _agrees(neighbours: Neighbours, app: str, step: Apply, path: FieldPath) -> b
 
 def foreign_claims(objects: Iterable[Manifest]) -> list[str]:
     """A warning for each other tool whose marks are still on the app's objects."""
-    counts: dict[str, int] = {}
-    for live in objects:
-        if tool := _claimant(live):
-            counts[tool] = counts.get(tool, 0) + 1
+    counts = Counter(filter(None, map(_claimant, objects)))
     return [
         f"{tool} still claims {count} of these objects; make sure that it no longer syncs or prunes them"
         for tool, count in sorted(counts.items())

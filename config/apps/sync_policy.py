@@ -8,8 +8,8 @@ from cede.config.durations import parse_duration
 from cede.config.files.place import Block, Metadata, Place
 
 
-@dataclass(frozen=True)
-class Automated:
+class Automated(Block, frozen=True):
+    enabled: bool = True
     prune: bool = False
     self_heal: bool = False
     allow_empty: bool = False
@@ -40,13 +40,6 @@ class SyncPolicy:
     notes: tuple[str, ...]
 
 
-class _AutomatedBlock(Block, frozen=True):
-    enabled: bool = True
-    prune: bool = False
-    self_heal: bool = False
-    allow_empty: bool = False
-
-
 class _BackoffBlock(Block, frozen=True):
     duration: Any = Retry.duration
     factor: int = Retry.factor
@@ -60,7 +53,7 @@ class _RetryBlock(Block, frozen=True):
 
 
 class _PolicyBlock(Block, frozen=True):
-    automated: _AutomatedBlock | None = None
+    automated: Automated | None = None
     retry: _RetryBlock | None = None
     sync_options: tuple[str, ...] = ()
     managed_namespace_metadata: Metadata | None = None
@@ -70,12 +63,9 @@ def parse_sync_policy(value: Any, place: Place) -> SyncPolicy:
     policy = place.convert(value, _PolicyBlock)
     options = parse_sync_options(policy.sync_options, place.at("syncOptions"))
     notes = list(options.notes)
-    automated = None
-    if (block := policy.automated) is None:
-        if "automated" in place.mapping(value):
-            notes.append(f"{place.at('automated')}: is empty, so automatic sync is off; `{{}}` turns it on")
-    elif block.enabled:
-        automated = Automated(block.prune, block.self_heal, block.allow_empty)
+    if policy.automated is None and "automated" in place.mapping(value):
+        notes.append(f"{place.at('automated')}: is empty, so automatic sync is off; `{{}}` turns it on")
+    automated = policy.automated if policy.automated and policy.automated.enabled else None
     namespace_metadata = policy.managed_namespace_metadata
     if namespace_metadata is not None and not options.create_namespace:
         notes.append(f"{place.at('managedNamespaceMetadata')}: has no effect without CreateNamespace=true")

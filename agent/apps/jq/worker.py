@@ -15,6 +15,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from cede.agent.sources.common.processes import kill
 from cede.config.apps.ignore import JqFailure
 from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Manifest
@@ -129,11 +130,8 @@ class _Child:
         child, self._child = self._child, None
         if child is None:
             return None
-        child.kill()
-        for pipe in filter(None, (child.stdin, child.stdout)):
-            with suppress(OSError):
-                pipe.close()
-        return child.wait()
+        kill(child)
+        return child.returncode
 
 
 def _read_line(child: subprocess.Popen[bytes], seconds: float) -> bytes:

@@ -55,16 +55,15 @@ def secret_setting(name: str) -> str:
     return value.strip()
 
 
-def listed_host(remote: Remote, setting: str) -> bool | None:
-    """Whether a comma-separated setting names the remote's host; None if it is not set."""
+def may_log_in(remote: Remote, setting: str, *, trusted: bool) -> bool:
+    """Over HTTPS, to the hosts that a comma-separated setting names; if it is not set, to trusted ones."""
     hosts = os.environ.get(setting, "").lower().replace(",", " ").split()
-    return remote.host in hosts if hosts else None
+    return remote.scheme == "https" and (remote.host in hosts if hosts else trusted)
 
 
 def http_access(remote: Remote, *, trusted: bool) -> Access:
     """`trusted` says that a given Application named this host, rather than a file in a repository."""
-    listed = listed_host(remote, "CEDE_GIT_TOKEN_HOSTS")
-    may_have_token = remote.scheme == "https" and (trusted if listed is None else listed)
+    may_have_token = may_log_in(remote, "CEDE_GIT_TOKEN_HOSTS", trusted=trusted)
     password = remote.password or (secret_setting("CEDE_GIT_TOKEN") if may_have_token else "")
     if not password and not remote.username:
         return Access()

@@ -56,7 +56,7 @@ class Job:
         }
         return _VARIABLE.sub(lambda found: found[1] or variables.get(found[2] or found[3], ""), text)
 
-    def cluster(self, kube_version: str, api_versions: tuple[str, ...]) -> Capabilities:
+    def cluster_flags(self, prefix: str, kube_version: str, api_versions: tuple[str, ...]) -> Iterator[str]:
         """The given version and APIs, with the cluster's in place of those that are empty."""
         if self.capabilities and not (kube_version and api_versions):
             actual = self.capabilities()
@@ -64,7 +64,9 @@ class Job:
             release = _RELEASE.match(actual.kube_version)
             kube_version = kube_version or (release[0] if release else "")
             api_versions = api_versions or tuple(actual.api_versions)
-        return Capabilities(kube_version, api_versions)
+        if kube_version:
+            yield f"{prefix}kube-version={kube_version}"
+        yield from (f"{prefix}api-versions={version}" for version in api_versions)
 
 
 def read_generated(output: bytes, file: str, budget: Budget) -> Parsed:

@@ -15,7 +15,7 @@ import msgspec
 
 from cede.agent.sources.common import versions
 from cede.agent.sources.common.complaints import useful_line
-from cede.agent.sources.common.credentials import listed_host, secret_setting
+from cede.agent.sources.common.credentials import may_log_in, secret_setting
 from cede.agent.sources.common.fetching import SharedFetch
 from cede.agent.sources.common.processes import Supervisor
 from cede.agent.sources.common.snapshot import Entry, Kind, Listing, Store
@@ -143,8 +143,7 @@ def register_repositories(
 
 
 def _with_login(remote: Remote, *, trusted: bool) -> Remote:
-    listed = listed_host(remote, "CEDE_HELM_PASSWORD_HOSTS")
-    if remote.password or remote.scheme != "https" or not (trusted if listed is None else listed):
+    if remote.password or not may_log_in(remote, "CEDE_HELM_PASSWORD_HOSTS", trusted=trusted):
         return remote
     username = remote.username or os.environ.get("CEDE_HELM_USERNAME", "")
     return replace(remote, username=username, password=secret_setting("CEDE_HELM_PASSWORD"))

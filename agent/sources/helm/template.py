@@ -65,10 +65,7 @@ def render_helm(job: Job) -> Parsed:
 
 def _options(job: Job, options: Helm) -> Iterator[str]:
     yield f"--namespace={options.namespace or job.app.destination.namespace or 'default'}"
-    cluster = job.cluster(options.kube_version, options.api_versions)
-    if cluster.kube_version:
-        yield f"--kube-version={cluster.kube_version}"
-    yield from (f"--api-versions={version}" for version in cluster.api_versions)
+    yield from job.cluster_flags("--", options.kube_version, options.api_versions)
     switches = {
         "--include-crds": not options.skip_crds,
         "--skip-tests": options.skip_tests,

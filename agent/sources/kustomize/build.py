@@ -100,10 +100,7 @@ def _helm_options(job: Job, options: Kustomize, build_options: Sequence[str]) ->
         return
     if not any(option.startswith("--helm-command") for option in build_options):
         yield f"--helm-command={Tool.find('helm', job.supervisor, job.where).program}"
-    cluster = job.cluster(options.kube_version, options.api_versions)
-    if cluster.kube_version:
-        yield f"--helm-kube-version={cluster.kube_version}"
-    yield from (f"--helm-api-versions={version}" for version in cluster.api_versions)
+    yield from job.cluster_flags("--helm-", options.kube_version, options.api_versions)
 
 
 def _secrets(checkout: Checkout, references: References) -> Iterator[str]:
