@@ -44,6 +44,8 @@ class Selection:
     namespace: str | None = None
     name: str | None = None
     recurse: bool = False
+    local: Path | None = None
+    against: str | None = None
 
 
 def _gathered(argument: str, kind: type[Any], *options: _Option) -> _Option:
@@ -140,7 +142,7 @@ def output_option(*formats: str) -> _Option:
 
 
 def revision_options(command: Command) -> Command:
-    """Gives the command `local: Path | None` and `against: str | None`."""
+    """Adds `local` and `against` to the `selection` of `app_options`, which must stand above it."""
     folder = click.Path(exists=True, file_okay=False, path_type=Path)
     local = click.option("--local", type=folder, help="Read this working tree, uncommitted edits included.")
     against = click.option("--against", metavar="REV", help="Compare with this revision, and use no cluster.")

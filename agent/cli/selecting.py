@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import click
 
@@ -40,15 +39,13 @@ def app_set(selection: Selection) -> AppSet:
 
 
 @contextmanager
-def open_registry(
-    selection: Selection, settings: Settings, *, local: Path | None = None, against: str | None = None
-) -> Iterator[Registry]:
+def open_registry(selection: Selection, settings: Settings) -> Iterator[Registry]:
     """With `against`, the cluster is an offline one, to which that revision has been synced."""
-    apps = app_set(selection)
+    apps, against = app_set(selection), selection.against
     for warning in apps.warnings:
         tell(f"warning: {warning}")
     with Workspace(settings, apps.argocd, offline=against is not None) as workspace:
-        registry = Registry(workspace, local=local)
+        registry = Registry(workspace, local=selection.local)
         registry.give(apps.apps, apps.projects)
         if against is not None:
             from cede.agent.plan.offline import assume_synced

@@ -28,7 +28,7 @@ _MADE_FOR_EVERY_NAMESPACE = (("ServiceAccount", "default"), ("ConfigMap", "kube-
 
 class Dependents:
     def __init__(self, target: Target, desired: Desired, leaving: set[ObjectKey]) -> None:
-        self._target, self._desired, self._leaving = target, desired, leaving
+        self._target, self._desired, self.leaving = target, desired, leaving
         self._list = cache(target.reader.list)
 
     def need_of(self, live: Manifest) -> str:
@@ -39,11 +39,11 @@ class Dependents:
         if key.group_kind == ("apps", "Deployment"):
             return self._successor_of(live)
         for loan in loans_of(live).values():
-            if loan.borrower not in self._leaving:
+            if loan.borrower not in self.leaving:
                 return f"it is on loan to the rollout {loan.rollout}"
         if name := annotations(live).get(PINNED_BY_ANNOTATION):
             rollout = ObjectKey(*ROLLOUT_KIND, key.namespace, name)
-            if rollout not in self._leaving and is_in_flight(self._target.reader.direct.get(rollout)):
+            if rollout not in self.leaving and is_in_flight(self._target.reader.direct.get(rollout)):
                 return f"{rollout} is in the middle of a rollout through it"
         return ""
 
@@ -113,7 +113,7 @@ class Dependents:
 
     def _is_leaving(self, live: Manifest) -> bool:
         key = ObjectKey.of(live)
-        return key in self._leaving or key.referred_to(controller_of(live)) in self._leaving
+        return key in self.leaving or key.referred_to(controller_of(live)) in self.leaving
 
 
 def refers_to(pod_spec: Any, key: ObjectKey) -> bool:

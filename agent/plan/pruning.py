@@ -15,7 +15,7 @@ from cede.agent.plan.steps import Choices, Removal
 from cede.agent.store.record import Entry, Record
 from cede.config.apps.sync_options import options_for
 from cede.config.errors import CedeError
-from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
+from cede.config.manifest import Manifest, annotations, dig, uid
 from cede.diffing.masking import masked_pair
 from cede.diffing.normalising import comparable
 from cede.diffing.ownership import applied_by_cede
@@ -100,27 +100,23 @@ class Pruner:
         spared = {}
         for each in sorted(removals, key=lambda each: each.entry.key.group != "apps"):
             if each.deletable and each.live:
-                spared[each.entry.key] = judged = self._spare(each, each.live, dependents, leaving)
+                spared[each.entry.key] = judged = self._spare(each, each.live, dependents)
                 if not judged.deletable:
-                    leaving.discard(each.entry.key)
+                    dependents.leaving.discard(each.entry.key)
         # Only now is it known whether everything in a Namespace, or of a CRD, is leaving too.
         for key, each in spared.items():
             if each.deletable and each.live and key.group_kind in (NAMESPACE_KIND, CRD_KIND):
-                spared[key] = self._consent(each, each.live, dependents, leaving)
+                spared[key] = self._consent(each, each.live, dependents)
         return [spared.get(each.entry.key, each) for each in removals]
 
-    def _spare(
-        self, removal: Removal, live: Manifest, dependents: Dependents, leaving: set[ObjectKey]
-    ) -> Removal:
+    def _spare(self, removal: Removal, live: Manifest, dependents: Dependents) -> Removal:
         if removal.entry.key.kind == "PersistentVolumeClaim":
-            removal = self._consent(removal, live, dependents, leaving)
+            removal = self._consent(removal, live, dependents)
         others = self.rendered.desired.left_to_others
         need = (others.get(removal.entry.key) or dependents.need_of(live)) if removal.deletable else ""
         return _kept(removal, need) if need else removal
 
-    def _consent(
-        self, removal: Removal, live: Manifest, dependents: Dependents, leaving: set[ObjectKey]
-    ) -> Removal:
+    def _consent(self, removal: Removal, live: Manifest, dependents: Dependents) -> Removal:
         key, desired = removal.entry.key, self.rendered.desired
         try:
             casualties = dependents.casualties(live)
@@ -133,7 +129,7 @@ class Pruner:
             for each in casualties
             if each in desired.objects
             or self.neighbours.wanting(each)
-            or (each in self.record.entries and each not in leaving)
+            or (each in self.record.entries and each not in dependents.leaving)
         ]
         holders = self.target.records.holders(dict.fromkeys(casualties, ""))
         staying += [each for each, apps in holders.items() if apps.keys() - {self.record.app}]

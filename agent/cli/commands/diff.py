@@ -1,7 +1,5 @@
 """`cede diff`."""
 
-from pathlib import Path
-
 import click
 
 from cede.agent.cli.options import (
@@ -24,15 +22,7 @@ from cede.diffing.results import Action, DiffReport, Status
 @click.option("--show-ignored", is_flag=True, help="Also show all that ignore rules hide, and the pins.")
 @click.option("--prune", is_flag=True, help="Show what `cede sync --prune` would do.")
 @settings_options
-def command(
-    selection: Selection,
-    settings: Settings,
-    output: str,
-    local: Path | None,
-    against: str | None,
-    show_ignored: bool,
-    prune: bool,
-) -> None:
+def command(selection: Selection, settings: Settings, output: str, show_ignored: bool, prune: bool) -> None:
     """Show what a sync would change, and why. It never writes.
 
     Exits with 0 if there is nothing to do, 1 if there is, and 2 for an error.
@@ -45,7 +35,7 @@ def command(
     from cede.agent.cli.selecting import open_registry
     from cede.agent.plan.planner import diff_app
 
-    with open_registry(selection, settings, local=local, against=against) as registry:
+    with open_registry(selection, settings) as registry:
         apps = [diff_app(registry, app, prune=prune) for app in registry.select(selection.names)]
     report = DiffReport(apps=tuple(apps))
     if output != "text" or not all(app.error for app in apps):

@@ -1,7 +1,5 @@
 """`cede plan`."""
 
-from pathlib import Path
-
 import click
 
 from cede.agent.cli.options import (
@@ -22,14 +20,7 @@ from cede.config.settings import Settings
 @revision_options
 @click.option("--prune", is_flag=True, help="Show what `cede sync --prune` would do.")
 @settings_options
-def command(
-    selection: Selection,
-    settings: Settings,
-    output: str,
-    local: Path | None,
-    against: str | None,
-    prune: bool,
-) -> None:
+def command(selection: Selection, settings: Settings, output: str, prune: bool) -> None:
     """Show what a commit will do to traffic, step by step. It never writes.
 
     Exits with 0 if it does nothing to traffic, 1 if it does, and 2 for an error.
@@ -44,7 +35,7 @@ def command(
     from cede.agent.inspect.preview.apps import foresee
     from cede.agent.inspect.preview.results import PlanReport
 
-    with open_registry(selection, settings, local=local, against=against) as registry:
+    with open_registry(selection, settings) as registry:
         apps = [foresee(registry, app, prune=prune or app.prunes) for app in registry.select(selection.names)]
     report = PlanReport(apps=tuple(apps))
     if output == "json":
