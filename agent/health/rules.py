@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 
-from cede.agent.health import workloads
+from cede.agent.health import canaries, workloads
 from cede.agent.health.verdicts import (
     HEALTHY,
     Health,
@@ -33,7 +33,7 @@ def health_of(live: Manifest, get: Lookup = lambda _: None) -> Health | None:
     if key.group_kind == ROLLOUT_KIND:
         return workloads.rollout(live, get)
     if key.group_kind == CANARY_KIND:
-        return workloads.canary(live, get)
+        return canaries.canary(live, get)
     return _RULES.get(key.group_kind, _by_conditions)(live)
 
 

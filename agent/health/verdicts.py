@@ -24,6 +24,7 @@ class Health(NamedTuple):
 
 
 HEALTHY = Health(State.HEALTHY)
+UNSEEN = Health(State.PROGRESSING, "its controller has not seen the latest change")
 
 
 def progressing(message: str) -> Health:

@@ -2,6 +2,7 @@
 
 from cede.agent.health.verdicts import (
     HEALTHY,
+    UNSEEN,
     Health,
     State,
     conditions_of,
@@ -11,12 +12,9 @@ from cede.agent.health.verdicts import (
     progressing,
     words_of,
 )
-from cede.config.manifest import Manifest, ObjectKey, annotations, dig, labels
-from cede.config.names import HASH_LABEL
-from cede.config.rollouts.flagger.names import WORKLOAD_NAME_LABEL, CanaryNames
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig
 from cede.config.rollouts.pods import Lookup
 
-_UNSEEN = progressing("its controller has not seen the latest change")
 _ROLLOUT_PHASES = {"Healthy": State.HEALTHY, "Paused": State.SUSPENDED, "Degraded": State.DEGRADED}
 
 
@@ -24,7 +22,7 @@ def deployment(live: Manifest) -> Health:
     if dig(live, "spec", "paused"):
         return Health(State.SUSPENDED, "it is paused")
     if is_stale(live):
-        return _UNSEEN
+        return UNSEEN
     progress = conditions_of(live).get("Progressing", {})
     if progress.get("reason") == "ProgressDeadlineExceeded":
         return degraded(progress)
@@ -40,7 +38,7 @@ def deployment(live: Manifest) -> Health:
 
 def stateful_set(live: Manifest) -> Health:
     if is_stale(live) or not _count(live, "observedGeneration"):
-        return _UNSEEN
+        return UNSEEN
     if unready := _short(live, "readyReplicas", _wanted(live), "ready"):
         return unready
     strategy = dig(live, "spec", "updateStrategy", default={})
@@ -62,7 +60,7 @@ def stateful_set(live: Manifest) -> Health:
 
 def daemon_set(live: Manifest) -> Health:
     if is_stale(live):
-        return _UNSEEN
+        return UNSEEN
     if dig(live, "spec", "updateStrategy", "type") == "OnDelete":
         return HEALTHY
     wanted = _count(live, "desiredNumberScheduled")
@@ -75,7 +73,7 @@ def daemon_set(live: Manifest) -> Health:
 
 def replica_set(live: Manifest) -> Health:
     if is_stale(live):
-        return _UNSEEN
+        return UNSEEN
     if failure := holding(live, "ReplicaFailure"):
         return degraded(failure)
     return _short(live, "availableReplicas", _wanted(live), "available") or HEALTHY
@@ -131,24 +129,12 @@ def pod(live: Manifest) -> Health:
 
 def rollout(live: Manifest, get: Lookup) -> Health:
     if is_stale(live) or not dig(live, "status", "phase") or _lags_behind_workload(live, get):
-        return _UNSEEN
+        return UNSEEN
     resumed = dig(live, "status", "controllerPause") and not dig(live, "status", "pauseConditions")
     if resumed and live["status"]["phase"] == "Paused":  # A promote changes no generation.
-        return _UNSEEN
+        return UNSEEN
     state = _ROLLOUT_PHASES.get(live["status"]["phase"], State.PROGRESSING)
     return Health(state, dig(live, "status", "message", default=""))
-
-
-def canary(live: Manifest, get: Lookup = lambda _: None) -> Health:
-    phase = dig(live, "status", "phase")
-    if dig(live, "spec", "suspend"):
-        return Health(State.SUSPENDED, "it is suspended")
-    if not phase or _runs_another_template(live, get):
-        return _UNSEEN
-    if phase in ("Initialized", "Succeeded"):
-        return HEALTHY
-    message = dig(conditions_of(live), "Promoted", "message") or phase
-    return Health(State.DEGRADED if phase == "Failed" else State.PROGRESSING, message)
 
 
 def _lags_behind_workload(rollout: Manifest, get: Lookup) -> bool:
@@ -160,19 +146,6 @@ def _lags_behind_workload(rollout: Manifest, get: Lookup) -> bool:
         return False
     workload = get(ObjectKey.of(rollout).referred_to(reference))
     return str(dig(workload, "metadata", "generation") or noted or seen) != str(seen)
-
-
-def _runs_another_template(canary: Manifest, get: Lookup) -> bool:
-    """A Canary's status has no generation. Where cede runs it, its latest ReplicaSet shows what was seen."""
-    names, latest = CanaryNames.of(canary), dig(canary, "status", "lastAppliedSpec")
-    found = get(ObjectKey("apps", "ReplicaSet", names.canary.namespace, f"{names.canary.name}-{latest}"))
-    wanted = dig(found and get(names.target), "spec", "template")
-    return bool(wanted) and _as_written(wanted) != _as_written(dig(found, "spec", "template"))
-
-
-def _as_written(template: Manifest) -> tuple[Manifest, ...]:
-    ours = dict.fromkeys((HASH_LABEL, WORKLOAD_NAME_LABEL), "")
-    return labels(template) | ours, annotations(template), template["spec"] | {"affinity": None}
 
 
 def _wanted(live: Manifest) -> int:

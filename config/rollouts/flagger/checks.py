@@ -68,12 +68,10 @@ def check_canary_analysis(canary: Manifest, lookup: Lookup | None) -> None:
             _query(canary, block, metric, "", lookup or (lambda _: None), at)
 
 
-def plan_checks(
-    canary: Manifest, kind: str, revision: str, phase: str, lookup: Lookup, *, recheck: bool = False
-) -> Plan:
+def plan_checks(canary: Manifest, kind: str, revision: str, lookup: Lookup, *, recheck: bool = False) -> Plan:
     """The `rollout` webhooks and then the metrics, or the webhooks of another type. `recheck` is both."""
     block, place = read_canary(canary), spec_place(canary).at("analysis", "metrics")
-    judged = recheck or kind == "rollout"
+    judged, phase = recheck or kind == "rollout", "Waiting" if kind == "confirm-rollout" else "Progressing"
     checks = [webhook(canary, x, revision, "Progressing") for x in block.analysis.hooks("rollout") if judged]
     secrets: list[str] = []
     for index, metric in enumerate(block.analysis.metrics if judged else ()):
@@ -92,10 +90,11 @@ def plan_checks(
 def webhook(canary: Manifest, hook: WebhookBlock, revision: str, phase: str, **metadata: str) -> Metric:
     key = ObjectKey.of(canary)
     body = {"name": key.name, "namespace": key.namespace, "phase": phase, "checksum": revision}
+    metadata = hook.metadata | metadata
     web = _Webhook(
         hook.url,
         "POST",
-        json_body=body | {"metadata": hook.metadata | metadata},
+        json_body=body | {"metadata": metadata} if metadata else body,
         timeout_seconds=math.ceil(read_duration(hook.timeout, spec_place(canary))),
         insecure=hook.disable_tls,
     )

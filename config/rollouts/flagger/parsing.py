@@ -1,6 +1,7 @@
 """A Flagger Canary in the terms of the rollout engine."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cede.config.analysis.providers import read_duration
 from cede.config.files.place import Place
@@ -29,10 +30,11 @@ def parse_canary(canary: Manifest, lookup: Lookup) -> Spec:
         name_label=WORKLOAD_NAME_LABEL,
     )
     steps = tuple(_steps(analysis, weights))
+    last = next((step for step in reversed(steps) if step.weight), None)
     return Spec(
         replicas=_replicas(canary, deployment),
         style="routed",
-        steps=steps,
+        steps=tuple(_gated_at_the_end(x, analysis) if x is last else x for x in steps),
         steps_id=digest([(step.weight, step.analysis) for step in steps])[:10],
         pods=pods,
         workload=Workload(names.target, "onsuccess"),
@@ -117,6 +119,12 @@ def _steps(analysis: AnalysisBlock, weights: tuple[int, ...]) -> Iterator[Step]:
     yield from hooks("confirm-promotion")
 
 
-def _calling(kind: str) -> Manifest:
-    """An analysis reference whose one template is a type of webhook. The metrics go with `rollout`."""
-    return {"templates": [{"templateName": kind}]}
+def _gated_at_the_end(step: Step, analysis: AnalysisBlock) -> Step:
+    """A promotion is an increase too. A step of its own would change `steps_id`, and restart updates."""
+    gate = "confirm-traffic-increase"
+    return replace(step, analysis=_calling("rollout", gate)) if analysis.hooks(gate) else step
+
+
+def _calling(*kinds: str) -> Manifest:
+    """An analysis reference whose templates are types of webhook. The metrics go with `rollout`."""
+    return {"templates": [{"templateName": kind} for kind in kinds]}

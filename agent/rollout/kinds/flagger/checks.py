@@ -22,17 +22,20 @@ from cede.config.manifest import Manifest, dig
 from cede.config.rollouts.flagger.checks import GATES, plan_checks
 from cede.config.rollouts.flagger.schema import read_canary
 
-PHASES = {"confirm-rollout": "Waiting", "confirm-promotion": "WaitingPromotion"}
 _TALLY = MetricState("failed checks", "threshold")  # Kept beside the round's own metrics.
 
 
 def kind_of(reference: Manifest) -> str:
-    return str(reference["templates"][0]["templateName"])
+    return str(reference["templates"][-1]["templateName"])
+
+
+def _measures(reference: Manifest) -> bool:
+    return bool(reference["templates"][0]["templateName"] == "rollout")
 
 
 def shortest_check(canary: Manifest, reference: Manifest) -> float:
     """Metrics need an interval of traffic to speak of. Gates and other webhooks may pass at once."""
-    return parse_duration(read_canary(canary).analysis.interval) if kind_of(reference) == "rollout" else 0
+    return parse_duration(read_canary(canary).analysis.interval) if _measures(reference) else 0
 
 
 def failed_checks(state: State, *, apart_from: str = "") -> int:
@@ -63,15 +66,15 @@ class Checks:
             ), 0.0
         if state.retry_at > now:
             return state, state.retry_at - now
-        failures = _failures(state)
-        run, wake_in = self._round(rollout, run_name, kind, hashes.latest, state, start)
+        failures, judged = _failures(state), _measures(reference) or _rechecks(rollout, kind, state)
+        run, wake_in = self._round(rollout, run_name, kind, hashes.latest, state, start, judged)
         if kind == "rollback" and (passed := [x.name for x in run.metrics if x.successful]):
             return replace(run, phase="Failed", message=f"the webhook {passed[0]} asked for a rollback"), None
         if run.phase in ("Running", "Successful") and not (kind == "rollback" and run.finished):
             return _tallied(run, failures), wake_in
         message = f"waiting for approval: {run.message}" if kind in GATES else ""
         before_the_gate = len(run.metrics) <= len(analysis.hooks("rollout")) + len(analysis.metrics)
-        if kind in ("pre-rollout", "rollout") or (_rechecks(rollout, kind, state) and before_the_gate):
+        if kind in ("pre-rollout", "rollout") or (judged and before_the_gate):
             failures += 1
             total = failures + failed_checks(stored_state(rollout) or State(), apart_from=run_name)
             threshold = max(1, analysis.threshold)
@@ -82,13 +85,12 @@ class Checks:
         return _tallied(again, failures), interval
 
     def _round(
-        self, canary: Manifest, name: str, kind: str, revision: str, run: Run, start: bool
+        self, canary: Manifest, name: str, kind: str, revision: str, run: Run, start: bool, judged: bool
     ) -> tuple[Run, float | None]:
         """Each check joins the plan once the one before it has passed. Rollback hooks are all asked."""
         why, run = run.message, replace(run, metrics=tuple(x for x in run.metrics if not _is_tally(x)))
         try:
-            phase, recheck = PHASES.get(kind, "Progressing"), _rechecks(canary, kind, run)
-            plan = plan_checks(canary, kind, revision, phase, self._cluster.get, recheck=recheck)
+            plan = plan_checks(canary, kind, revision, self._cluster.get, recheck=judged)
         except (ConfigError, Forbidden) as error:
             return replace(run, phase="Error", message=presentable(str(error), ())), None
         interval = parse_duration(read_canary(canary).analysis.interval)  # It counts after a restart.

@@ -1,8 +1,8 @@
 """The front end for Canaries. The state is one annotation; the status is written for Flagger's readers."""
 
 from cede.agent.analysis.runs import Analyses
+from cede.agent.health.canaries import canary as canary_health
 from cede.agent.health.verdicts import conditions_of
-from cede.agent.health.workloads import canary as canary_health
 from cede.agent.kube.client import Cluster
 from cede.agent.kube.clock import Clock, parse_timestamp, timestamp
 from cede.agent.rollout.core.decision import Phase, Verdict, reason_in
@@ -18,7 +18,7 @@ from cede.agent.rollout.core.state import (
 )
 from cede.agent.rollout.kinds.flagger import notices
 from cede.agent.rollout.kinds.flagger import requests as control
-from cede.agent.rollout.kinds.flagger.checks import PHASES, Checks, failed_checks, kind_of
+from cede.agent.rollout.kinds.flagger.checks import Checks, failed_checks, kind_of
 from cede.agent.rollout.kinds.protocol import Report, Request, Runner, Transition
 from cede.agent.rollout.kinds.rivals import Authority, beside_flagger
 from cede.config.manifest import Manifest, annotations, dig
@@ -30,6 +30,7 @@ from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Routing
 
 _PROMOTED = {"Initialized": "True", "Succeeded": "True", "Failed": "False"}
+_AT_GATES = {"confirm-rollout": "Waiting", "confirm-promotion": "WaitingPromotion"}
 _IN_FLIGHT = ("Waiting", "Progressing", "WaitingPromotion", "Promoting", "Finalising")
 _BY_HEALTH: dict[str, Phase] = {"Healthy": "Healthy", "Suspended": "Paused", "Degraded": "Degraded"}
 
@@ -128,7 +129,7 @@ def phase_of(report: Report) -> str:
         if state.index >= len(steps):
             return "Promoting"
         reference = steps[state.index].analysis
-        return PHASES.get(kind_of(reference), "Progressing") if reference else "Progressing"
+        return _AT_GATES.get(kind_of(reference), "Progressing") if reference else "Progressing"
     done = report.verdict.finished or report.spec.paused
     if report.revision <= 1:
         return "Initialized" if done and state.stable else "Initializing"

@@ -5,7 +5,9 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.rollouts import manifest
+from cede.config.manifest import ObjectKey, dig, labels
+from cede.config.names import CANARY_KIND
+from tests.support.rollouts import image_of, manifest
 
 GATEWAY = {"gatewayRefs": [{"name": "edge"}], "hosts": ["shop.example.test"]}
 
@@ -22,6 +24,21 @@ def canary(service=None, spec=None, **analysis):
 def metric_template(query, **provider):
     spec = {"provider": {"type": "prometheus"} | provider, "query": query}
     return manifest("flagger.app/v1beta1", "MetricTemplate", "errors", spec)
+
+
+def live_canary(app):
+    return app.cluster.get(ObjectKey(*CANARY_KIND, app.namespace, "web"))
+
+
+def status(app, *fields):
+    return tuple(dig(live_canary(app), "status", field) for field in fields)
+
+
+def serving(app, name):
+    """The images of the pods that a Service selects."""
+    selector = app.get("Service", name)["spec"]["selector"]
+    pods = [x for x in app.cluster.list("", "Pod", app.namespace) if "deletionTimestamp" not in x["metadata"]]
+    return sorted(image_of(pod) for pod in pods if selector.items() <= labels(pod).items())
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -9,10 +9,18 @@ from cede.agent.apps.registry import Registry
 from cede.agent.apps.workspace import Workspace
 from cede.agent.plan.planner import make_plan
 from cede.agent.plan.steps import Choices
-from cede.config.manifest import ObjectKey, dig, labels
-from cede.config.names import CANARY_KIND, HASH_LABEL
+from cede.config.manifest import ObjectKey, labels
+from cede.config.names import HASH_LABEL
 from cede.config.settings import Settings
-from tests.agent.rollout.flagger.samples import GATEWAY, canary, metric_template, serving_hooks
+from tests.agent.rollout.flagger.samples import (
+    GATEWAY,
+    canary,
+    live_canary,
+    metric_template,
+    serving,
+    serving_hooks,
+    status,
+)
 from tests.support.agent import Agent
 from tests.support.apps import annotated, container, edited, managers
 from tests.support.argo import Argo
@@ -36,21 +44,6 @@ def watched(promises):
     promises.pair("web-primary", "web-canary")
     with promises.excused("P1"):
         yield promises
-
-
-def live_canary(app):
-    return app.cluster.get(ObjectKey(*CANARY_KIND, app.namespace, "web"))
-
-
-def status(app, *fields):
-    return tuple(dig(live_canary(app), "status", field) for field in fields)
-
-
-def serving(app, name):
-    """The images of the pods that a Service selects."""
-    selector = app.get("Service", name)["spec"]["selector"]
-    pods = [x for x in app.cluster.list("", "Pod", app.namespace) if "deletionTimestamp" not in x["metadata"]]
-    return sorted(image_of(pod) for pod in pods if selector.items() <= labels(pod).items())
 
 
 def release(app, *, expect=0):
@@ -109,10 +102,12 @@ def test_gateway_api_with_every_type_of_webhook(app, watched, hooks):
     release(app)
     wait_for(lambda: hooks.bodies("post-rollout"), "the last notice")
     called = [name for name, _ in itertools.groupby(name for name, _ in hooks.calls if name != "event")]
-    assert called == [*gates[:4], *gates[2:], *gates[3:], "post-rollout"]  # Checks go on at a closed gate.
+    # The traffic gate stands before the promotion too, and checks go on at a closed gate.
+    assert called == [*gates[:2], *gates[2:4] * 2, gates[2], gates[4], *gates[3:], "post-rollout"]
     assert watched.percentages("HTTPRoute", "web") == [0, 10, 30, 100, 0]
     body = {"name": "web", "namespace": app.namespace, "checksum": status(app, "lastAppliedSpec")[0]}
     assert hooks.bodies("rollout") == [body | {"phase": "Progressing", "metadata": {"cmd": "load"}}] * 3
+    assert hooks.bodies("confirm-promotion") == [body | {"phase": "Progressing"}] * 2
     assert [each["phase"] for each in hooks.bodies("post-rollout")] == ["Succeeded"]
     assert any("is now stable" in each["metadata"]["eventMessage"] for each in hooks.bodies("event"))
     watched.check_handed_back()
@@ -162,6 +157,17 @@ def test_a_webhook_passes_up_to_202_and_only_a_server_in_trouble_is_retried(app,
     hooks.answers = {"confirm-rollout": [204, 203, 202], "rollout": [412, 200], "rollback": [204]}
     assert "HTTP 412" in release(app, expect=1).output
     assert (len(hooks.bodies("confirm-rollout")), len(hooks.bodies("rollout"))) == (3, 1)
+
+
+def test_the_traffic_gate_holds_the_promotion_and_counts_as_no_failed_check(app, watched, hooks):
+    gate = "confirm-traffic-increase"
+    app.deploy(
+        deployment(replicas=1), canary(stepWeights=[10], webhooks=hooks.of("rollout", gate)), flags=WAIT
+    )
+    hooks.answers = {gate: [200, 403], "rollout": [200, 200, 500]}
+    assert "failed check 1 of 1: the metric rollout" in release(app, expect=1).output
+    assert [name for name, _ in hooks.calls] == [gate, "rollout"] * 3
+    assert watched.percentages("VirtualService", "web") == [0, 10, 0]
 
 
 @pytest.mark.parametrize("gate", ["confirm-traffic-increase", "confirm-promotion"])
@@ -280,6 +286,7 @@ def test_where_flagger_runs_its_replicas_and_objects_are_left_alone(app):
     key = ObjectKey.of(live_canary(app))
     owner = {"apiVersion": "flagger.app/v1beta1", "kind": "Canary", "name": "web"}
     primary = app.placed(deployment("web-primary", replicas=1))
+    primary["spec"]["template"]["metadata"]["annotations"] = {"flagger-id": "a"}
     primary["metadata"]["ownerReferences"] = [owner | {"uid": live_canary(app)["metadata"]["uid"]}]
     app.cluster.create(primary, "flagger")
     app.cluster.patch(key, {"status": {"phase": "Initialized"}}, "flagger", subresource="status")
@@ -288,8 +295,17 @@ def test_where_flagger_runs_its_replicas_and_objects_are_left_alone(app):
         "Service", "web", lambda x: x["spec"].update(selector={"app": "web-primary"}), "flagger"
     )
 
-    output = app.deploy(deployment(replicas=2, image="app:2"), flags=["--prune", "--wait"]).output
+    smoke = annotated(job(app.namespace, "smoke"), {"hook": "PostSync"})
+    app.commit(deployment(replicas=2, image="app:2"), smoke)
+    output = app.run("sync", "--prune", "--timeout", "1s").output
     assert "Flagger generates it" in output
+    assert app.get("Job", "smoke") is None  # Flagger has yet to look, and still says Initialized.
+    app.tamper("Deployment", "web-primary", lambda x: container(x).update(image="app:2"), "flagger")
+    app.cluster.patch(key, {"status": {"phase": "Succeeded"}}, "flagger", subresource="status")
+    app.sync("--prune", "--wait")
+    assert app.get("Job", "smoke")["status"]["succeeded"] == 1
+    app.commit(without=[smoke])
+    app.sync("--prune")
     live = app.get("Deployment", "web")
     assert (live["spec"]["replicas"], image_of(live)) == (0, "app:2")
     assert (app.get("Service", "web"), app.get("VirtualService", "web")) == (apex, None)

@@ -42,6 +42,12 @@ def test_the_steps_come_from_the_weights(manifest, weights):
     assert [step.weight for step in parse_canary(manifest, among()).steps if step.weight] == weights
 
 
+def test_an_update_that_an_earlier_release_began_keeps_its_place_in_the_steps():
+    gate = {"name": "gate", "type": "confirm-traffic-increase", "url": "http://127.0.0.1/"}
+    spec = parse_canary(canary(stepWeights=[10, 30], webhooks=[gate]), among())
+    assert (spec.steps_id, len(spec.steps)) == ("92997d9a4e", 5)
+
+
 @pytest.mark.parametrize(
     ("manifest", "named"),
     [
@@ -150,7 +156,7 @@ def test_a_discovered_port_whose_number_the_service_uses_is_warned_of():
 )
 def test_bounds_are_inclusive_and_no_data_fails(result, passes):
     manifest = canary(metrics=[{"name": "request-success-rate", "thresholdRange": {"min": 99, "max": 100}}])
-    [metric] = plan_checks(manifest, "rollout", "abc", "Progressing", among()).metrics
+    [metric] = plan_checks(manifest, "rollout", "abc", among()).metrics
     assert Evaluation(result).holds(metric.success_condition) == passes
 
 
@@ -161,7 +167,7 @@ def test_a_template_gets_its_variables_and_its_secret():
     data = {"token": base64.b64encode(b"hush\n").decode()}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": data}
     manifest = canary(metrics=[ERRORS | {"templateVariables": {"code": "500"}, "interval": "30s"}])
-    plan = plan_checks(manifest, "rollout", "abc", "Progressing", among(template, secret))
+    plan = plan_checks(manifest, "rollout", "abc", among(template, secret))
     [metric] = plan.metrics
     assert metric.provider.query == "e{w='web-abc',c='500'}[30s]"
     assert ([header.value for header in metric.provider.headers], plan.secrets) == (
@@ -175,7 +181,7 @@ def test_a_template_gets_its_variables_and_its_secret():
 def test_a_missing_secret_is_explained():
     lookup = among(metric_template("up", secretRef={"name": "s"}))
     with pytest.raises(ConfigError, match="MetricTemplate's `secretRef` needs"):
-        plan_checks(canary(metrics=[ERRORS]), "rollout", "abc", "Progressing", lookup)
+        plan_checks(canary(metrics=[ERRORS]), "rollout", "abc", lookup)
 
 
 def test_istio_is_not_given_the_type_of_a_rewrite():
