@@ -1,24 +1,31 @@
 # cede with Git, SSH, Helm and Kustomize. docs/deploying.md says how to build and run it.
-FROM python:3.11-slim-bookworm AS build
-WORKDIR /src
-COPY . .
-RUN python -m venv /opt/cede && /opt/cede/bin/pip install --no-cache-dir -c .ci/constraints.txt .
+ARG BASE=docker.io/library/debian:bookworm-slim
 
-# The versions that the tests run.
-FROM alpine/helm:3.19.0 AS helm
-FROM registry.k8s.io/kustomize/kustomize:v5.8.1 AS kustomize
-
-FROM python:3.11-slim-bookworm
+FROM ${BASE} AS runtime
 # tini reaps what Git and SSH leave behind. SSH refuses to run as a user without a name.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client tini \
+    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client python3 tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 65532 --no-create-home --home-dir /tmp cede
-COPY --from=helm /usr/bin/helm /usr/local/bin/helm
-COPY --from=kustomize /app/kustomize /usr/local/bin/kustomize
+
+FROM runtime AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends python3-venv
+WORKDIR /src
+COPY .ci/constraints.txt .ci/
+# The same builds of Helm and Kustomize that the tests run, from conda-forge.
+RUN python3 -m venv /opt/rattler \
+    && /opt/rattler/bin/pip install --no-cache-dir -c .ci/constraints.txt py-rattler \
+    && /opt/rattler/bin/python -c 'import asyncio, sys, rattler; \
+found = asyncio.run(rattler.solve(["conda-forge"], sys.argv[1:], virtual_packages=rattler.VirtualPackage.detect())); \
+asyncio.run(rattler.install(found, "/opt/tools", show_progress=False))' kubernetes-helm==3.19.0 kustomize==5.8.1
+COPY . .
+RUN python3 -m venv /opt/cede && /opt/cede/bin/pip install --no-cache-dir -c .ci/constraints.txt .
+
+FROM runtime
+COPY --from=build /opt/tools/bin/helm /opt/tools/bin/kustomize /usr/local/bin/
 COPY --from=build /opt/cede /opt/cede
-ENV PATH=/opt/cede/bin:$PATH PYTHONDONTWRITEBYTECODE=1
-RUN cede --version && git --version && helm version && kustomize version
+ENV PATH=/opt/cede/bin:/usr/local/bin:/usr/bin:/bin PYTHONDONTWRITEBYTECODE=1
 USER 65532
+RUN cede --version && git --version && helm version && kustomize version
 EXPOSE 8321
 ENTRYPOINT ["tini", "--", "cede"]

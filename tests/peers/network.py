@@ -11,7 +11,8 @@ from cede.agent.sandbox.binaries import find_binaries
 from tests.traffic.rig import prepare_network
 
 LEFT = "CEDE_TEST_LEFT_NETWORK"
-_UNSHARE = ["unshare", "--map-root-user", "--net"]
+# Root keeps the other users, as one of whom the image runs.
+_UNSHARE = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
 
 
 def _current():
@@ -20,6 +21,10 @@ def _current():
 
 def is_private():
     return os.environ.get(LEFT, _current()) != _current()
+
+
+def has_all_users():
+    return Path("/proc/self/uid_map").read_text().split()[2] != "1"
 
 
 def enter():

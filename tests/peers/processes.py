@@ -17,11 +17,13 @@ ARGO_ROLLOUTS = "CEDE_TEST_ARGO_ROLLOUTS"
 GATEWAY_PLUGIN = "CEDE_TEST_ARGO_GATEWAY_PLUGIN"
 ISTIOD = "CEDE_TEST_ISTIOD"
 FLAGGER = "CEDE_TEST_FLAGGER"
+IMAGE = "CEDE_TEST_IMAGE"
 PEERS = {
     ARGO_ROLLOUTS: "the Argo Rollouts controller",
     GATEWAY_PLUGIN: "the Gateway API plugin of Argo Rollouts",
     ISTIOD: "istiod (pilot-discovery)",
     FLAGGER: "Flagger",
+    IMAGE: "cede's image, saved as an archive",
 }
 _NO_CLOUD_OR_TELEMETRY = {
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -34,7 +36,7 @@ _NO_CLOUD_OR_TELEMETRY = {
 def lacking():
     """What to say of each peer that is not there, by its variable."""
     return {
-        variable: f"lacks {peer}: set {variable} to the path of its program"
+        variable: f"lacks {peer}: set {variable} to its path"
         for variable, peer in PEERS.items()
         if not Path(os.environ.get(variable, "")).is_file()
     }

@@ -136,5 +136,5 @@ def test_a_malformed_flag_prints_nothing(flags):
 
 def test_the_image_has_the_helm_and_kustomize_that_the_tests_run():
     dockerfile = (ROOT / "Dockerfile").read_text()
-    assert f"helm:{PACKAGES['helm'].version} " in dockerfile
-    assert f"kustomize:v{PACKAGES['kustomize'].version} " in dockerfile
+    assert f"kubernetes-helm=={PACKAGES['helm'].version} " in dockerfile
+    assert f"kustomize=={PACKAGES['kustomize'].version}\n" in dockerfile
