@@ -66,10 +66,10 @@ def comparable(manifest: Manifest) -> Manifest:
     return {**{name: value for name, value in manifest.items() if name != "status"}, "metadata": metadata}
 
 
-def appliable(manifest: Manifest, where: object = "") -> Manifest:
+def appliable(manifest: Manifest, where: object = "", *, keep_nulls: bool = False) -> Manifest:
     """Git's object as cede applies it."""
-    has_nulls = b"null" in msgspec.json.encode(manifest)  # Most have none, and need no copy.
-    cleaned = comparable(_without_nulls(manifest) if has_nulls else manifest)
+    has_nulls = not keep_nulls and b"null" in msgspec.json.encode(manifest)  # Most need no copy.
+    cleaned = comparable(without_nulls(manifest) if has_nulls else manifest)
     if is_secret(cleaned):
         return _with_data_only(cleaned, where)
     if cleaned.get("kind") == "ClusterRole" and cleaned.get("aggregationRule") and not cleaned.get("rules"):
@@ -79,11 +79,11 @@ def appliable(manifest: Manifest, where: object = "") -> Manifest:
     return cleaned
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     """As kubectl reads it, a null means that the field is not set."""
     if isinstance(value, dict):
-        return {key: _without_nulls(child) for key, child in value.items() if child is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+        return {key: without_nulls(child) for key, child in value.items() if child is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _without_shadowed_env(workload: Manifest, way: tuple[str, ...]) -> Manifest:
@@ -118,7 +118,7 @@ def _with_data_only(secret: Manifest, where: object) -> Manifest:
             raise ConfigError(
                 f"{section} of {ObjectKey.of(secret)} must be a map of keys to text", where=where
             )
-        for name, text in values.items():
+        for name, text in without_nulls(values).items():
             if not isinstance(text, str):
                 what = f"{section}.{name} of {ObjectKey.of(secret)} is not text"
                 raise ConfigError(what, where=where, hint="Put the value in quotes.")

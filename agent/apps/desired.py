@@ -1,7 +1,7 @@
 """From rendered documents to what an app wants in its cluster: objects, hooks and child apps."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cede.agent.apps import ordering
 from cede.agent.apps.own_crds import own_crd
@@ -29,6 +29,7 @@ class Wanted:
     # False for what cede adds so that Git's objects can exist. That is never recorded, so never pruned.
     tracked: bool = True
     manager: str = SYNC_MANAGER
+    with_nulls: Manifest | None = None  # Of a hook: the digests that records hold were made of this.
 
     def is_like(self, other: "Wanted") -> bool:
         return self is other or (self == other and same_manifest(self.manifest, other.manifest))
@@ -139,7 +140,10 @@ class _Sorter:
             hook = self._wanted(document)
             if not (hook.key.name or dig(hook.manifest, "metadata", "generateName")):
                 raise ConfigError("a hook needs metadata.name or generateName", where=hook.origin)
-            self.desired.hooks.append(hook)
+            written = appliable(document.manifest, keep_nulls=True)
+            written["metadata"].pop("namespace", None)
+            written["metadata"] |= {"namespace": hook.key.namespace} if hook.key.namespace else {}
+            self.desired.hooks.append(replace(hook, with_nulls=written))
         elif unknown := [
             name for name in types if name not in ("Skip", *_IDLE_HOOKS) and not name.startswith("test")
         ]:

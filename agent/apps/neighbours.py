@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from cede.agent.apps.registry import Registry, repositories_of
+from cede.agent.apps.registry import Registered, Registry, repositories_of
 from cede.agent.apps.rendered import RenderedApp
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey
@@ -32,10 +32,18 @@ class Neighbours:
     def broken_siblings(self) -> list[str]:
         """Renders the apps of the same repository, since an object may just have moved to one."""
         self.registry.render_all()
+        names = (each.app.name for each in self._siblings())
+        return [name for name in names if not isinstance(self.registry.newest(name), RenderedApp)]
+
+    def rendering_sibling(self) -> str:
+        """One that `broken_siblings` would have to wait for."""
+        others = (each for each in self._siblings() if each.app.name != self.subject.app.name)
+        return next((each.app.name for each in others if self.registry.is_rendering(each)), "")
+
+    def _siblings(self) -> list[Registered]:
         shared = repositories_of(self.subject.app)
-        siblings = [each for each in self.registry.apps.values() if repositories_of(each.app) & shared]
-        near = (each.app.name for each in siblings if self._may_share_objects(each.app.name))
-        return [name for name in near if not isinstance(self.registry.newest(name), RenderedApp)]
+        siblings = (each for each in self.registry.apps.values() if repositories_of(each.app) & shared)
+        return [each for each in siblings if self._may_share_objects(each.app.name)]
 
     def _may_share_objects(self, name: str) -> bool:
         """False for an app that is known to deploy to another cluster alone. This makes no request."""

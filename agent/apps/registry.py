@@ -154,6 +154,13 @@ class Registry:
             self.fetch(entry)
         return self._newest(entry)
 
+    def is_rendering(self, entry: Registered) -> bool:
+        """Whether an agent has yet to learn what the app's newest commit holds. It never waits."""
+        fetch, newest = entry.latest, entry.newest
+        if fetch is None or isinstance(fetch.commits, CedeError):
+            return fetch is None and self._on_change is not None
+        return newest is None or newest[0] != fetch.commits
+
     def wanting(self, key: ObjectKey) -> tuple[str, ...]:
         """Among the apps rendered so far, on any cluster."""
         return self._wanted.get(key, ())

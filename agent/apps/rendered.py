@@ -47,7 +47,7 @@ class RenderedApp:
     @cached_property
     def hooks_digest(self) -> str:
         hooks = self.desired.hooks
-        return digest([storable(hook.manifest) for hook in hooks]) if hooks else ""
+        return digest([storable(hook.with_nulls or hook.manifest) for hook in hooks]) if hooks else ""
 
     @cached_property
     def hooks(self) -> list[Hook]:

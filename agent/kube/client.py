@@ -183,9 +183,12 @@ class Cluster:
         path = self._require(key, None).path(key.namespace, key.name, subresource)
         return self.call(Request("POST", path, key, body=body))
 
-    def delete(self, key: ObjectKey, uid: str | None = None, *, propagation: str = "Background") -> bool:
-        """False if it was gone already. With `uid`, another object of that name is a `Conflict`."""
-        options = {"propagationPolicy": propagation, **({"preconditions": {"uid": uid}} if uid else {})}
+    def delete(
+        self, key: ObjectKey, uid: str | None = None, *, version: str = "", propagation: str = "Background"
+    ) -> bool:
+        """False if it was gone already. Another `uid`, or another resource `version`, is a `Conflict`."""
+        guards = _query(uid=uid or "", resourceVersion=version)
+        options = {"propagationPolicy": propagation, **({"preconditions": guards} if guards else {})}
         try:
             path = self._require(key, None).path(key.namespace, key.name)
             self.call(Request("DELETE", path, key, body=options))

@@ -99,6 +99,7 @@ class AppReconciler:
                 self.target.marks.drop_request(self.app.name, stored[0])
         state = AppState(record, plan, sync.status if sync else None, handed_back)
         later = self.policy.requeue_after(self.target.clock())
+        later = soonest(later, _SOON) if plan and plan.undecided else later
         return Result(state, soonest(sync.requeue_after if sync else None, later))
 
     def holds(self, *, running: bool = False, manual: bool = False) -> list[str]:
@@ -212,6 +213,8 @@ class AppReconciler:
         if request is None:
             if not (plan.choices.syncing and self.policy.is_due(narrowed, now)):
                 return None
+            if plan.undecided and not (narrowed.writes or plan.hooks or plan.errors):
+                return None  # What the commit prunes is all that there is to sync.
             if not (narrowed.has_work or plan.errors):
                 self.policy.note(plan, idle := SyncStatus(result_of(narrowed, []), plan.record), now)
                 return Result(idle)

@@ -14,6 +14,7 @@ from cede.agent.plan.plan import Plan, is_render_of
 from cede.agent.store.lease import Lease
 from cede.agent.store.operation import Operation, SyncRequest
 from cede.agent.store.record import Record
+from cede.agent.store.shared_lease import Busy
 from cede.agent.sync.executor import Executor
 from cede.agent.sync.gates import Waiting
 from cede.agent.sync.hooks import running_hook
@@ -116,6 +117,9 @@ class Syncs:
             journal = executor.journal
             try:
                 waiting = executor.advance(overdue=not self._left(operation.request))
+            except Busy:  # What it has seen is for the Lease's holder to tell.
+                journal.news.clear()
+                raise
             finally:
                 self._done = (
                     journal.done | self._done | {x.key: x for x in journal.news if x.result == "failed"}

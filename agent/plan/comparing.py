@@ -68,7 +68,9 @@ class Comparer:
         raise AssertionError("the last try returns")
 
     def afresh(self, wanted: Wanted, entry: Entry | None) -> Apply:
-        return self.compare(wanted, self.target.cluster.get(wanted.key, api_version(wanted.manifest)), entry)
+        live = self.target.cluster.get(wanted.key, api_version(wanted.manifest))
+        comparer = self if live else replace(self, claims=self.claims.reread(wanted.manifest))
+        return comparer.compare(wanted, live, entry)
 
     def signature(self, wanted: Wanted, sent: Manifest) -> str:
         """Of all that goes into an apply. A rule's label is only where it was written."""
@@ -85,7 +87,9 @@ class Comparer:
         after = masked_pair(None, sent)[1]
         diff = ObjectDiff.of(wanted.key, Action.CREATE, origin=str(wanted.origin), after=after)
         entry = Entry(wanted.key, manifest=encoded(wanted.manifest), applied=self.signature(wanted, sent))
-        return Apply(wanted, diff, sent=sent, entry=entry)
+        # No guard on a create would notice that its rollout has moved on.
+        steered = any(claim.live for claim in self.claims.on(wanted.manifest))
+        return Apply(wanted, diff, sent=sent, entry=entry, remembered=steered)
 
 
 class _Existing:

@@ -38,6 +38,10 @@ class Plan:
     def deletions(self) -> list[Removal]:
         return [each for each in self.removals if each.deletable and self.choices.prune]
 
+    @property
+    def undecided(self) -> bool:
+        return any(each.undecided for each in self.removals)
+
     @cached_property
     def drift(self) -> dict[ObjectKey, Apply]:
         """The writes that no commit has asked for."""

@@ -42,9 +42,19 @@ class Pruner:
             entry for key, entry in self.record.entries.items() if key not in self.rendered.desired.objects
         ]
         removals = [_identified(entry, found[entry.key]) for entry in entries]
+        if (reader := self.target.reader) is not reader.direct:  # A late watch must not have one forgotten.
+            gone = reader.direct.read({each.entry.key: None for each in removals if not each.live})
+            removals = [
+                _identified(x.entry, gone[x.entry.key]) if x.entry.key in gone else x for x in removals
+            ]
         present = {each.entry.key: each.entry.uid for each in removals if each.live}
         if not present:
             return removals
+        # A loss of most of the app has to be judged now, before the sync's new objects make it look small.
+        is_small = not (self._is_most([x.entry for x in removals if x.live]) or self._is_another_app())
+        if is_small and not self.choices.manual and (sibling := self.neighbours.rendering_sibling()):
+            reason = f"it may have moved to the app {sibling}, which is being rendered"
+            return [replace(_kept(x, reason), undecided=True) if x.live else x for x in removals]
         broken = self.neighbours.broken_siblings()
         holders = self.target.records.holders(present)
         # Another app's record has taken these over.

@@ -31,7 +31,7 @@ class Apply:
     warnings: tuple[str, ...] = ()
     update: Manifest | None = None  # The whole object to send instead, where an apply will not do.
     health: Health | None = None  # Set where only an outline of `live` is kept.
-    remembered: bool = False  # From an earlier plan, so it is planned again before it is written.
+    remembered: bool = False  # What it rests on may have changed unseen, so it is planned again in its turn.
 
     @property
     def key(self) -> ObjectKey:
@@ -62,6 +62,7 @@ class Removal:
     diff: ObjectDiff | None = None  # None where it is gone or no longer ours, so that the record forgets it.
     live: Manifest | None = None
     refused: bool = False  # It awaits a consent that was not given.
+    undecided: bool = False  # Kept only until another app has been rendered.
 
     @property
     def deletable(self) -> bool:
@@ -77,6 +78,7 @@ class Choices:
     prunable: tuple[str, ...] = ()  # Namespaces, CRDs and claims, as KIND/NAME.
     take_over: bool = False
     keep_going: bool = False
+    manual: bool = False  # A person's sync is not repeated, so it waits for the renders that it needs.
     syncing: bool = False  # A sync leaves it to the real write to validate a new object.
     # Objects that are compared, and never written: a controller keeps changing them back.
     left_alone: frozenset[ObjectKey] = field(default_factory=frozenset)

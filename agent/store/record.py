@@ -9,6 +9,7 @@ from cede.config.manifest import Manifest, ObjectKey
 from cede.config.traffic import Stored
 from cede.diffing.fieldsets import FieldPath
 from cede.diffing.masking import storable
+from cede.diffing.normalising import without_nulls
 
 FORMAT_VERSION = 1
 _NOTHING = msgspec.Raw(b"null")
@@ -37,6 +38,12 @@ class Entry(Stored, frozen=True):
     @property
     def pending(self) -> bool:
         return self.intent != _NOTHING
+
+    def without_nulls(self) -> "Entry":
+        """The first release recorded Git's nulls, which would now look like an edit."""
+        trees = (without_nulls(msgspec.json.decode(raw)) for raw in (self.manifest, self.intent))
+        manifest, intent = (msgspec.Raw(msgspec.json.encode(each, order="sorted")) for each in trees)
+        return msgspec.structs.replace(self, manifest=manifest, intent=intent)
 
 
 def encoded(manifest: Manifest | None) -> msgspec.Raw:

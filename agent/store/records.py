@@ -176,7 +176,10 @@ class RecordStore:
                 text = gzip.decompress(b"".join(pieces))
             except (KeyError, ValueError, OSError, EOFError, zlib.error):
                 raise self._damaged(name, "its contents do not unpack") from None
-            held = {entry.key: entry for entry in self._decode(name, text, list[Entry])}
+            listed = self._decode(name, text, list[Entry])
+            held = {
+                x.key: x.without_nulls() if b'":null' in bytes(x.manifest) + x.intent else x for x in listed
+            }
             buckets.append(Bucket(held, len(text), tuple(names)))
         entries = {key: entry for bucket in buckets for key, entry in bucket.entries.items()}
         return Record(summary, entries, head["metadata"]["resourceVersion"], tuple(buckets))

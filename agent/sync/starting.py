@@ -1,5 +1,6 @@
 """A new sync, with what it inherits from the one before."""
 
+import re
 import secrets
 from collections.abc import Iterator
 from typing import Any
@@ -37,7 +38,9 @@ def new_request(rendered: RenderedApp, choices: Choices, timeout: float, name: s
 
 
 def choices_of(request: SyncRequest) -> Choices:
-    return Choices(**{name: getattr(request, name) for name in _CONSENTS}, syncing=True)
+    return Choices(
+        **{name: getattr(request, name) for name in _CONSENTS}, manual=request.manual, syncing=True
+    )
 
 
 def new_operation(plan: Plan, request: SyncRequest, target: Target) -> Operation:
@@ -82,10 +85,10 @@ def _left_by_an_older_release(plan: Plan, target: Target) -> Iterator[HookRun]:
     synced = max((parse_timestamp(x.time) for x in summary.history if x.outcome == "Succeeded"), default=0)
     for hook in plan.hooks:
         key, manifest = hook.wanted.key, hook.wanted.manifest
-        name = key.name or f"{hook.prefix}{plan.rendered.rendering.revision[:7]}-{hook.phase.name.lower()}-"
+        name = key.name or rf"{hook.prefix}.{{1,7}}-{hook.phase.name.lower()}-\d+"
         for live in target.cluster.list(key.group, key.kind, key.namespace):
             metadata, found = live["metadata"], ObjectKey.of(live)
-            named = found.name == name if key.name else found.name.startswith(name)
+            named = found.name == name if key.name else re.fullmatch(name, found.name)
             recent = parse_timestamp(metadata["creationTimestamp"]) > synced or (
                 intents and int(metadata["resourceVersion"]) > int(record.resource_version)
             )

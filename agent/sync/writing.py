@@ -67,7 +67,7 @@ class Writer:
             return step.entry
         if live and step.diff.action == Action.REPLACE:
             if "deletionTimestamp" not in live["metadata"]:
-                self.cluster.delete(step.key, uid(live))
+                self.cluster.delete(step.key, uid(live), version=live["metadata"]["resourceVersion"])
             require_gone(self.reader, step.key, uid(live))
             live = None
         if not live:

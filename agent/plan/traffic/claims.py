@@ -62,6 +62,14 @@ class Claims:
         candidates = claims.get(key, []) + claims.get(key._replace(name=""), [])
         return [claim for claim in candidates if routers.selects(claim.route, manifest)]
 
+    def reread(self, manifest: Manifest) -> "Claims":
+        """For that object alone, with its rollouts as they are at this moment."""
+        if not (keys := {claim.rollout for claim in self.on(manifest) if claim.live}):
+            return self
+        fresh, get = Claims(self._target, self._desired, self.lookup), self._target.reader.direct.get
+        fresh._live_rollouts = cache(lambda: {key: live for key in keys if (live := get(key))})
+        return fresh
+
     def rollout(self, key: ObjectKey, wanted_uid: str = "") -> Manifest | None:
         """Its absence is confirmed directly, since loans and pins are dropped on the strength of it."""
         with self._lock:

@@ -51,3 +51,30 @@ def test_a_commit_lands_while_neighbours_are_stuck_in_jq_and_in_helm(app, start,
             agent.until(lambda value=value: level(app) == value, timeout=30)
         assert not app.get("ConfigMap", "looping").get("data")
         kill_with_children(agent)
+
+
+def test_a_prune_waits_for_a_siblings_slow_render_and_nothing_else_does(app, start, tmp_path):
+    slow = app.sibling("slow")
+    for each in (app, slow):
+        each.configure(syncPolicy={"automated": {"prune": True}})
+    # A stand-in for Helm, which renders what is written to a pipe.
+    os.mkfifo(pipe := tmp_path / "pipe")
+    (helm := tmp_path / "helm").write_text(f'#!/bin/sh\ncase "$*" in *template*) exec cat {pipe};; esac\n')
+    helm.chmod(0o700)
+    app.commit(config_map(level="1"), config_map("gone"), config_map("moved"))
+    slow.commit(config_map("slow"))
+    with start("-f", app.file.parent, env={"CEDE_HELM": str(helm), "CEDE_EXEC_TIMEOUT": "200"}) as agent:
+        agent.until(lambda: level(app) == "1" and app.get("ConfigMap", "slow"))
+        agent.until_idle()
+        moved = app.get("ConfigMap", "moved")["metadata"]["uid"]
+        app.repo.commit({"slow/Chart.yaml": "apiVersion: v2\nname: a\nversion: 1.0.0\n"})
+        app.commit(config_map(level="2"), without=[config_map("gone"), config_map("moved")])
+        agent.push(app.repo.url)
+        with pipe.open("w") as rendered:
+            agent.until(lambda: level(app) == "2", timeout=30)
+            assert app.get("ConfigMap", "gone")
+            yaml.safe_dump_all([config_map("slow"), config_map("moved")], rendered)
+        agent.until(lambda: not app.get("ConfigMap", "gone"))
+        agent.until_idle()
+        assert app.get("ConfigMap", "moved")["metadata"]["uid"] == moved
+        assert "failed" not in agent.output
