@@ -15,7 +15,7 @@ bench: $(READY)
 	$(BIN)/python -m tests.bench $(BENCH)
 
 # The tests kill cede after a few of its writes. This kills it after every one,
-# and compares over 2,000 edits with kubectl.
+# runs 1,000 seeds of the simulation, and compares over 2,000 edits with kubectl.
 faults: $(READY)
 	CEDE_TEST_FAULTS=all $(BIN)/python -m pytest -s tests/faults tests/differential
 

@@ -17,7 +17,7 @@ class Hooks:
     """Makes hooks, and counts their runs from a watch, since each run deletes the one before."""
 
     def __init__(self, cluster, namespace):
-        self._cluster, self._namespace = cluster, namespace
+        self._cluster, self._namespace, self._seen = cluster, namespace, Counter()
         self._since = cluster.list("batch", "Job", namespace).resource_version
 
     def job(self, name, phase, image="app:1", **marks):
@@ -31,11 +31,12 @@ class Hooks:
         """By name, or by `generateName`."""
         last = job(self._namespace, "end-of-count")
         last["spec"]["suspend"] = True
-        marker, seen = self._cluster.create(last), Counter()
+        marker, seen = self._cluster.create(last), self._seen
         for event in self._cluster.watch("batch", "Job", self._namespace, since=self._since, timeout=60):
             metadata = event.object["metadata"]
             if uid(event.object) == uid(marker):
                 self._cluster.delete(ObjectKey.of(marker))
+                self._since = metadata["resourceVersion"]  # The server forgets old versions.
                 return dict(seen)
             if event.type == "ADDED" and metadata["name"] != "end-of-count":
                 seen[metadata.get("generateName") or metadata["name"]] += 1
