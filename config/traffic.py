@@ -35,6 +35,9 @@ class Traffic(Stored, frozen=True):
     mirror_routes: tuple[MirrorRoute, ...] = ()
     stable_hash: str | None = None
     canary_hash: str | None = None
+    # After a takeover: the weights and managed routes with which another controller carried this state.
+    found_splits: tuple[dict[str, Any], ...] = ()
+    found_routes: tuple[dict[str, Any], ...] = ()
 
 
 class Route(Stored, frozen=True):

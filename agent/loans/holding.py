@@ -11,6 +11,7 @@ from cede.config.traffic import Reading, Route, Traffic
 from cede.diffing.fieldsets import FieldPath, field_path
 from cede.diffing.normalising import comparable, covers
 from cede.diffing.ownership import borrowed_paths, owners_of
+from cede.routers import inheriting
 
 GENERATED_ANNOTATION = "cede.dev/generated"  # A digest of what was applied, so that removals are seen.
 
@@ -78,6 +79,14 @@ class Holding:
         still_lent = {root for loan in loans.values() for root in roots_of(loan.route)}
         roots = set(roots_of(self.route)) - (set() if self.ours else still_lent)
         return not roots or not any(borrowed_paths(owner, roots) for owner in owners_of(self.live))
+
+    def inheriting(self, traffic: Traffic) -> Traffic:
+        """`traffic`, such that a takeover leaves what the other controller wrote for it as it is."""
+        if self.route.role != "split" or self.live is None or self.base is None:
+            return traffic
+        if lent := self.traffic:
+            return inheriting.carried_on(self.route, lent, traffic)
+        return inheriting.as_found(self.route, self.base, self.live, traffic)
 
     def carries(self, traffic: Traffic) -> bool:
         """Whether lending `traffic` would write nothing."""

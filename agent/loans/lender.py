@@ -17,7 +17,7 @@ from cede.agent.kube.clock import Clock, timestamp
 from cede.agent.kube.errors import Conflict, Forbidden
 from cede.agent.loans import portions
 from cede.agent.loans.annotation import ROUTE_KINDS, Borrower, Loan, Loans, loans_of, with_loans
-from cede.agent.loans.holding import Holding, moves, roots_of
+from cede.agent.loans.holding import Holding, is_resting, moves, roots_of
 from cede.agent.store.records import RecordStore
 from cede.config.errors import ConfigError, RouteError
 from cede.config.manifest import Manifest, ObjectKey, annotations, api_version, is_owned_by, uid
@@ -53,6 +53,7 @@ class Lender:
 
     def lend(self, borrower: Borrower, holding: Holding, traffic: Traffic) -> Holding:
         """Make the object carry `traffic`. Raises `Conflict` if it changed since it was observed."""
+        traffic = holding.inheriting(traffic)
         if (holding.baseless and not moves(traffic)) or holding.carries(traffic):
             return holding
         target, loans = holding.target(traffic), loans_of(holding.live)
@@ -186,7 +187,8 @@ class Lender:
     def _synced_leaves(self, route: Route, live: Manifest) -> Leaves | None:
         """Git's weights, from the record. It is read only if someone else may have changed them."""
         others = ownership.paths_of(owner for owner in ownership.owners_of(live) if not owner.is_ours)
-        if not any(fieldsets.under(path, roots_of(route)) for path in others):
+        shared = any(fieldsets.under(path, roots_of(route)) for path in others)
+        if not shared and is_resting(routers.read(route, live)):
             return None
         for app in self._records.holders({route.key: uid(live)}).get(route.key, ()):
             entry = self._records.load(app).entries.get(route.key)

@@ -6,7 +6,7 @@ from typing import Any
 
 from cede.agent.loans.annotation import Loans
 from cede.agent.loans.holding import roots_of
-from cede.config.manifest import Manifest, annotations, clone, dig
+from cede.config.manifest import Manifest, annotations, clone, dig, labels
 from cede.config.names import BORROWING_MANAGER, LOANS_ANNOTATION
 from cede.diffing import fieldsets, ownership
 from cede.diffing.fieldsets import FieldPath, FieldSet, field_path
@@ -89,8 +89,15 @@ def returning_patch(
             p for p in former.paths if fieldsets.under(p, returned) and fieldsets.locate(live, p)
         )
         owners = ownership.grant(owners, replace(former, paths=paths))
+    gone = [("annotations", name) for name in annotations(live).keys() - annotations(target).keys()]
+    gone += [("labels", name) for name in labels(live) if not remaining and _says_in_progress(name, owners)]
     removals = [
-        {"op": "remove", "path": "/metadata/annotations/" + name.replace("~", "~0").replace("/", "~1")}
-        for name in annotations(live).keys() - annotations(target).keys()
+        {"op": "remove", "path": f"/metadata/{part}/" + name.replace("~", "~0").replace("/", "~1")}
+        for part, name in gone
     ]
     return [*ownership.rewrite_patch(live, owners), *removals]
+
+
+def _says_in_progress(label: str, owners: Owners) -> bool:
+    """The Gateway API plugin labels a route in mid-canary. After a takeover it is not there to undo that."""
+    return {o.manager for o in owners if field_path("metadata", "labels", label) in o.paths} == {"gatewayAPI"}

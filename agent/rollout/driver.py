@@ -102,7 +102,7 @@ class Driver:
             wake_in=wake_in,
             depends_on=frozenset({*found.routes.keys, *found.consulted, *replica_sets}),
             warnings=tuple(filter(None, [*found.warnings, dresser.warning])),
-            weight=100 * found.routes.mesh(found.spec.scale).high / found.spec.scale,
+            weight=100 * found.routes.mesh(found.spec).high / found.spec.scale,
             measuring=visit.measuring,
         )
 

@@ -49,7 +49,7 @@ class Survey:
         return workload.key if workload and workload.scale_down != "never" else None
 
     def observed(self, requests: Requests) -> Observed:
-        mesh, replicas = self.routes.mesh(self.spec.scale), workloads.replicas_of(self.workload)
+        mesh, replicas = self.routes.mesh(self.spec), workloads.replicas_of(self.workload)
         return Observed(self.target, self.sets.revisions(), mesh, requests, self.problem, replicas)
 
 

@@ -99,7 +99,7 @@ def describe(
 ) -> RolloutView:
     key, authority = ObjectKey.of(rollout), who_drives(cluster, rollout, mode, clock)
     found = survey(cluster, lender, rollout, read_only=True)
-    spec, mesh = found.spec, found.routes.mesh(found.spec.scale)
+    spec, mesh = found.spec, found.routes.mesh(found.spec)
     stored, requests = found.front_end.recall(rollout, spec)
     if authority.drives:
         # Worked out afresh, because the stored status is only as new as the last visit of a driver.

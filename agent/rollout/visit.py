@@ -207,7 +207,7 @@ class Visit:
         if decision.workload_size is not None:
             writes.append(partial(self._scale_workload, decision.workload_size))
         wrote = _attempt_all(writes)
-        if mesh.lent and not found.routes.mesh(found.spec.scale).lent:
+        if mesh.lent and not found.routes.mesh(found.spec).lent:
             handed_back = Transition("RoutesHandedBack", "The routes are as Git has them again")
             events.record(self._cluster, self._owner, handed_back, self._clock())
         return wrote

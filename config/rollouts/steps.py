@@ -34,7 +34,7 @@ def blue_green_steps(strategy: BlueGreenBlock) -> tuple[Step, ...]:
 
 
 def steps_id(steps: Any) -> str:
-    """By the recipe of Argo Rollouts' `currentStepHash`, which restarts steps whose hash is not its own."""
+    """It is stored, so it must never change: steps with another id start again."""
     total = 0x811C9DC5
     for byte in msgspec.json.encode(steps):
         total = (total ^ byte) * 0x01000193 % 2**32

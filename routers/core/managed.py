@@ -8,7 +8,7 @@ import re
 from abc import abstractmethod
 
 from cede.config.errors import RouteError
-from cede.config.manifest import Manifest, dig
+from cede.config.manifest import Manifest, clone, dig
 from cede.config.traffic import HeaderRoute, Leaves, MirrorRoute, Reading, Route, Traffic
 from cede.routers.core.lanes import Lane, recognise
 from cede.routers.core.protocol import Feature
@@ -57,7 +57,8 @@ class ManagingRouter(WeightedRouter):
         self._remove(route, manifest, [step.name for step in steps])
         lanes = self.lanes(route, manifest)
         parents = [lane for lane in self.steered(route, lanes) if self._can_parent(lane)]
-        for step in steps if parents else ():
+        found = {owner_of(route, body) for body in traffic.found_routes}
+        for step in (each for each in steps if parents and each.name not in found):
             bodies = [(x, body) for x in parents if (body := self._derive(route, x, lanes, step))]
             if not bodies:
                 raise RouteError(
@@ -70,6 +71,8 @@ class ManagingRouter(WeightedRouter):
                 if number and body["name"] in route.managed:
                     raise self._collision(route, body["name"])
                 self._insert(route, manifest, body, parent)
+        if parents and found:
+            self._keep_found(route, manifest, clone(list(traffic.found_routes)), parents[0])
         return manifest
 
     def borrowed(self, route: Route, manifest: Manifest) -> Leaves:
@@ -79,7 +82,7 @@ class ManagingRouter(WeightedRouter):
         managed: list[Node] = []
         before = None
         for node in reversed(nodes(manifest, "spec", self.section)):
-            if _owner(route, node):
+            if owner_of(route, node):
                 managed.insert(0, {"before": before, "body": node})
             elif lane := next((lane for lane in lanes if lane.node is node), None):
                 before = lent.index(lane) if lane in steered else None
@@ -98,7 +101,7 @@ class ManagingRouter(WeightedRouter):
                 self._insert(route, manifest, leaf["body"], parent)
             else:
                 orphans.append(leaf["body"])
-        rules[:] = [*orphans, *rules] if self.orphans_first else [*rules, *orphans]
+        self._add_orphans(rules, orphans)
         return manifest
 
     def cleared(self, route: Route, manifest: Manifest) -> Manifest:
@@ -113,15 +116,26 @@ class ManagingRouter(WeightedRouter):
         return manifest
 
     def read(self, route: Route, manifest: Manifest) -> Reading:
-        present = {_owner(route, node) for node in nodes(manifest, "spec", self.section)}
+        present = {owner_of(route, node) for node in nodes(manifest, "spec", self.section)}
         managed = tuple(name for name in route.managed if name in present)
         return dataclasses.replace(super().read(route, manifest), managed=managed)
 
     def check(self, route: Route, manifest: Manifest) -> list[str]:
         for node in nodes(manifest, "spec", self.section):
-            if _owner(route, node):
+            if owner_of(route, node):
                 raise self._collision(route, node["name"])
         return super().check(route, manifest)
+
+    def _add_orphans(self, rules: list[Node], orphans: list[Node]) -> None:
+        rules[:] = [*orphans, *rules] if self.orphans_first else [*rules, *orphans]
+
+    def _keep_found(self, route: Route, manifest: Manifest, bodies: list[Node], parent: Lane) -> None:
+        """A mirror route serves requests too, so it takes each step's weights."""
+        self._add_orphans(manifest["spec"][self.section], bodies)
+        for lane in self.all_lanes(route, manifest):
+            if lane.node in bodies and lane.holds_pair(route):
+                for name in (route.stable, route.canary):
+                    lane.set_weight(name, dig(parent.backend(name), "weight"))
 
     def _collision(self, route: Route, name: str) -> RouteError:
         return RouteError(
@@ -134,7 +148,7 @@ class ManagingRouter(WeightedRouter):
         return lane.section == f"spec.{self.section}"
 
     def _is_managed(self, route: Route, lane: Lane) -> bool:
-        return self._can_parent(lane) and _owner(route, lane.node) is not None
+        return self._can_parent(lane) and owner_of(route, lane.node) is not None
 
     def _derive(
         self, route: Route, parent: Lane, lanes: list[Lane], step: HeaderRoute | MirrorRoute
@@ -146,7 +160,7 @@ class ManagingRouter(WeightedRouter):
     def _remove(self, route: Route, manifest: Manifest, names: list[str]) -> None:
         rules = dig(manifest, "spec", self.section)
         if isinstance(rules, list):
-            rules[:] = [rule for rule in rules if _owner(route, rule) not in names]
+            rules[:] = [rule for rule in rules if owner_of(route, rule) not in names]
 
     def _insert(self, route: Route, manifest: Manifest, body: Node, parent: Lane) -> None:
         """Rollouts that share a parent line up in the order in which it lists their canaries."""
@@ -184,7 +198,7 @@ class ManagingRouter(WeightedRouter):
         return bool(lane.match) and all(x.get("headers") and without_headers(x) in scopes for x in lane.match)
 
 
-def _owner(route: Route, node: Node) -> str | None:
+def owner_of(route: Route, node: Node) -> str | None:
     """The entry of `managedRoutes` that this route stands for: NAME also covers NAME-1, NAME-2..."""
     name = str(dig(node, "name", default=""))
     return next((each for each in (name, re.sub(r"-[1-9]\d*$", "", name)) if each in route.managed), None)

@@ -57,6 +57,8 @@ class WeightedRouter(Router):
                 stable, canary = pair.divide(traffic)
                 lane.set_weight(route.stable, stable)
                 lane.set_weight(route.canary, canary)
+        if traffic.found_splits:
+            return WeightedRouter.restore(self, route, manifest, {"splits": traffic.found_splits})
         return manifest
 
     def borrowed(self, route: Route, manifest: Manifest) -> Leaves:

@@ -6,6 +6,7 @@
     argo.promote()                          # Or argo.abort().
 
 Like the real controller it writes whole objects, as `rollouts-controller`, and Istio's through `v1alpha3`.
+It does what v1.9.1 was seen to do in tests/peers/argo, but for its hashes, as another version might.
 It shares no logic with cede's engine or routers.
 """
 
@@ -24,6 +25,7 @@ from tests.support.waiting import wait_for
 MANAGER = "rollouts-controller"
 ARGO_CD = "argocd-controller"
 INSTANCE_LABEL = "argo-rollouts.argoproj.io/controller-instance-id"
+IN_PROGRESS_LABEL = "rollouts.argoproj.io/gatewayapi-canary"
 _REVISION = "rollout.argoproj.io/revision"
 _GATEWAY_PLUGIN = "argoproj-labs/gatewayAPI"
 
@@ -54,13 +56,22 @@ class Argo:
     def set_weight(self, percent):
         """The route comes first, and the status after it."""
         kind, name, manager, version = self._route()
+        rule = dig(self._canary, "trafficRouting", "istio", "destinationRule", default={})
+        additional = rule.get("additionalSubsetNames", ())
 
         def change(route):
             for rule in route["spec"].get("http") or route["spec"]["rules"]:
                 backends = rule.get("route") or rule.get("backendRefs") or []
+                # On Istio the percentage is of the whole route. The plugin pays others no heed.
+                others = sum(x["weight"] for x in backends if dig(x, "destination", "subset") in additional)
                 for backend in backends if len(backends) > 1 else ():
                     if side := self._side(backend):
-                        backend["weight"] = percent if side == "canary" else 100 - percent
+                        backend["weight"] = percent if side == "canary" else max(0, 100 - percent - others)
+            if kind == "HTTPRoute":
+                marks = {name: value for name, value in labels(route).items() if name != IN_PROGRESS_LABEL}
+                route["metadata"]["labels"] = marks | ({IN_PROGRESS_LABEL: "in-progress"} if percent else {})
+                if not route["metadata"]["labels"]:
+                    del route["metadata"]["labels"]
 
         self._update(kind, name, change, manager, version)
         self._status(canary={"weights": {"canary": {"weight": percent}, "stable": {"weight": 100 - percent}}})
@@ -97,6 +108,22 @@ class Argo:
         reason = "CanaryPauseStep" if self._canary else "BlueGreenPause"
         conditions = [{"reason": reason, "startTime": timestamp(time.time())}]
         self._status(currentStepIndex=step, pauseConditions=conditions, controllerPause=True, phase="Paused")
+
+    def analyse(self, phase, step=1):
+        """A step's analysis, or the one before a blue-green promotion, which runs during the pause."""
+        run = {"name": f"{self.name}-analysis", "status": phase}
+        if self._canary:
+            shown = self.rollout["status"]["canary"] | {"currentStepAnalysisRunStatus": run}
+            self._status(currentStepIndex=step, canary=shown)
+        else:
+            self.pause()
+            self._status(
+                blueGreen=self.rollout["status"]["blueGreen"] | {"prePromotionAnalysisRunStatus": run}
+            )
+        if phase == "Inconclusive":
+            pause = {"reason": "InconclusiveAnalysisRun", "startTime": timestamp(time.time())}
+            conditions = [*self.rollout["status"].get("pauseConditions", ()), pause]
+            self._status(pauseConditions=conditions, controllerPause=True, phase="Paused")
 
     def promote(self):
         old, new = (self.rollout["status"][field] for field in ("stableRS", "currentPodHash"))
@@ -167,6 +194,7 @@ class Argo:
 
         def pin_subsets(rule):
             claim(rule)
+            rule["spec"]["subsets"] = [each for each in rule["spec"]["subsets"] if each["name"] in pins]
             for subset in rule["spec"]["subsets"]:
                 subset["labels"][HASH_LABEL] = pins[subset["name"]]
 

@@ -69,7 +69,7 @@ def from_cluster(target: Target, live: Manifest | None, new: Manifest, lookup: L
     outset.templates.setdefault(world.target, spec.pods.template)
     lender = target.lender()
     holdings = observe_each(lender, borrower, routes)
-    mesh = Routes(lender, borrower, holdings, ()).mesh(spec.scale)
+    mesh = Routes(lender, borrower, holdings, ()).mesh(spec)
     world.pins = list(mesh.pins) or world.pins
     for holding in holdings:
         if holding.route.role != "pin":

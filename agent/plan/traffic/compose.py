@@ -11,6 +11,7 @@ from cede.agent.kube.errors import Forbidden
 from cede.agent.loans.annotation import Loan, Loans, loans_of, with_loans
 from cede.agent.loans.holding import is_resting, moves, roots_of
 from cede.agent.plan.traffic.claims import Claim, Claims
+from cede.agent.plan.traffic.yielding import yielding
 from cede.config.errors import RouteError
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig, uid
 from cede.config.names import DRIVEN_KINDS, HASH_LABEL, PINNED_BY_ANNOTATION
@@ -120,6 +121,8 @@ class Composer:
             manifest = self._with_lost_weights(claim, route, manifest, followed=followed)
         if claim.live and live and moving:
             manifest = following.with_additions(route, manifest, live, self._synced, claim.live)
+        if claim.live and live and self._synced:
+            manifest = yielding(claim, route, manifest, live, self._synced)
         composed.manifest = manifest
         if not is_resting(reading := routers.read(route, manifest)):
             composed.loans.append(_followed_loan(claim, reading))

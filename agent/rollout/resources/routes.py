@@ -14,7 +14,9 @@ from cede.agent.rollout.core.scene import Mesh, Pin
 from cede.agent.rollout.core.steering import Moves
 from cede.config.errors import RouteError
 from cede.config.manifest import ObjectKey
+from cede.config.rollouts.model import Spec
 from cede.config.traffic import Route, Traffic
+from cede.routers.inheriting import weight_of
 
 
 class Routes:
@@ -37,11 +39,11 @@ class Routes:
     def keys(self) -> set[ObjectKey]:
         return {key for route in self.routes for key in (route.key, route.source) if key}
 
-    def mesh(self, scale: int) -> Mesh:
+    def mesh(self, spec: Spec) -> Mesh:
         present = [holding for holding in self.named + self.leaving if _is_usable(holding)]
         pinning = [holding for holding in present if holding.route.role == "pin"]
         splitting = [holding for holding in present if holding.route.role != "pin"]
-        carried = [_carried(holding, scale) for holding in splitting]
+        carried = [_carried(holding, spec) for holding in splitting]
         pending = (f"{each.route.key}: {why}" for each in splitting if (why := each.reading.pending))
         unresolved = (f"{each.route.key}: {why}" for each in splitting if (why := each.reading.unresolved))
         return Mesh(
@@ -142,16 +144,14 @@ def _pins(holding: Holding) -> list[Pin]:
     return stable + ([Pin("canary", reading.canary_hash, holding.ours)] if route.canary else [])
 
 
-def _carried(holding: Holding, scale: int) -> tuple[list[int], frozenset[str]]:
+def _carried(holding: Holding, spec: Spec) -> tuple[list[int], frozenset[str]]:
     """The weights and managed routes that an object holds. Its loan says them without the rounding."""
     loan, reading = holding.loan, holding.reading
     if loan is not None:
-        noted = [-(-loan.traffic.weight * scale // loan.traffic.scale)], managed_names(loan.traffic)
+        noted = [-(-loan.traffic.weight * spec.scale // loan.traffic.scale)], managed_names(loan.traffic)
         with suppress(RouteError):
             if not reading.splits or holding.holds(holding.target(loan.traffic)):
                 return noted
-    weights = []
-    for split in reading.splits:
-        stable, canary = (split.weights.get(name, 0) for name in (split.stable, split.canary))
-        weights.append(canary and max(1, round(scale * canary / (stable + canary))))
+    steps = [step.weight for step in spec.steps]
+    weights = [weight_of(split, spec.scale, steps) for split in reading.splits]
     return weights or [0], frozenset(reading.managed)

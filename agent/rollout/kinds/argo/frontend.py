@@ -25,6 +25,8 @@ from cede.agent.rollout.core.state import (
 )
 from cede.agent.rollout.kinds.argo import requests as argo_requests
 from cede.agent.rollout.kinds.argo import status as argo_status
+from cede.agent.rollout.kinds.argo import takeover
+from cede.agent.rollout.kinds.argo.step_hash import step_hash
 from cede.agent.rollout.kinds.protocol import CLI_MANAGER, Report, Request, Runner, Transition
 from cede.agent.rollout.kinds.rivals import Authority, beside_argo
 from cede.agent.rollout.resources.replicasets import REVISION
@@ -96,6 +98,9 @@ class RolloutFrontEnd:
 
     def recall(self, owner: Manifest, spec: Spec) -> tuple[State, Requests]:
         (state, asked), noted = self._from_status(owner, spec), noted_requests(owner)
+        names = dict(filter(None, [state.inherited_steps])) | {step_hash(owner): spec.steps_id}
+        if state.steps_id and spec.steps_id:
+            state = replace(state, steps_id=names.get(state.steps_id, state.steps_id))
         begun = noted.revision == state.target and spec.steps_id in ("", state.steps_id)
         return state, asked if begun or asked.abort or not noted.revision else noted
 
@@ -121,7 +126,9 @@ class RolloutFrontEnd:
             restarted_at=_time(status, "restartedAt"),
         )
         if state.target and spec.steps_id and (state.inherited_steps or not is_driven(owner)):
-            state = _inherited(state, status, spec)
+            state = takeover.inherited(state, status, spec)
+        if not is_driven(owner):
+            state = takeover.with_verdicts(state, status)
         if state.aborted and not state.abort_reason:
             reason = reason_in(self.message(owner)) or "another controller aborted it"
             state = replace(state, abort_reason=reason)
@@ -136,17 +143,16 @@ class RolloutFrontEnd:
         )
 
     def patch(self, owner: Manifest, report: Report) -> Manifest:
+        state, steps = report.state, argo_status.steps_shown(owner, report)
+        if steps != state.steps_id and not state.inherited_steps:  # For a replica of an earlier release.
+            state = replace(state, inherited_steps=(steps, state.steps_id))
         notes = {
-            STATE_ANNOTATION: encode_state(
-                report.state if report.state.aborted else replace(report.state, **_BLANK)
-            ),
+            STATE_ANNOTATION: encode_state(state if state.aborted else replace(state, **_BLANK)),
             _WORKLOAD_GENERATION: str(report.workload_generation or "") or None,
         }
         shown = [dig(owner, "status", name, default="") for name in ("currentPodHash", "currentStepHash")]
         about = noted_requests(owner).revision
-        if shown == [report.state.target, report.state.steps_id] and (
-            not report.problem or about == shown[0]
-        ):
+        if shown == [state.target, steps] and (not report.problem or about == shown[0]):
             notes[REQUEST_ANNOTATION] = None  # Only now does the status hold its effect.
         if report.revision:
             notes[REVISION] = str(report.revision)
@@ -168,24 +174,6 @@ def _abort_came_first(owner: Manifest) -> bool:
     asked = [each for each in entries if dig(each, "fieldsV1", "f:status", "f:abort") is not None]
     edits = [each.get("time", "") for each in entries if dig(each, "fieldsV1", "f:spec", "f:template")]
     return any(x["manager"] == CLI_MANAGER or x.get("time", "") < max(edits, default="") for x in asked)
-
-
-def _inherited(state: State, status: Manifest, spec: Spec) -> State:
-    """Go on from where another controller stood, although it names the same steps differently."""
-    theirs, ours = state.inherited_steps or (state.steps_id, spec.steps_id)
-    if state.steps_id != theirs:
-        return replace(state, inherited_steps=None)  # The status is cede's own by now.
-    if spec.style == "blue-green" and "currentStepIndex" not in status:
-        state = replace(state, index=_blue_green_index(state, status, spec))
-    return replace(state, steps_id=ours, inherited_steps=(theirs, ours) if theirs != ours else None)
-
-
-def _blue_green_index(state: State, status: Manifest, spec: Spec) -> int:
-    switched = dig(status, "blueGreen", "activeSelector") == state.target
-    for index, step in enumerate(spec.steps):
-        if step.switch if switched else step.pause is not None and status.get("controllerPause"):
-            return index
-    return 0
 
 
 def _time(holder: dict[str, Any], field: str) -> float | None:

@@ -5,6 +5,7 @@ from typing import Any
 from cede.agent.kube.clock import timestamp
 from cede.agent.rollout.core.progress import run_name
 from cede.agent.rollout.core.scene import Side
+from cede.agent.rollout.kinds.argo.step_hash import step_hash
 from cede.agent.rollout.kinds.protocol import Report
 from cede.config.manifest import Manifest, dig
 from cede.config.names import HASH_LABEL
@@ -26,7 +27,7 @@ def status_of(rollout: Manifest, report: Report) -> Manifest:
         "message": report.verdict.message or None,
         "stableRS": state.stable or None,
         "currentPodHash": state.target or None,
-        "currentStepHash": state.steps_id or None,
+        "currentStepHash": steps_shown(rollout, report) or None,
         "currentStepIndex": state.index if report.spec.steps or state.index else None,
         "pauseConditions": pauses or None,
         "controllerPause": bool(pauses) or None,
@@ -41,6 +42,12 @@ def status_of(rollout: Manifest, report: Report) -> Manifest:
         **_counts(report),
     }
     return _without_nulls(status)
+
+
+def steps_shown(rollout: Manifest, report: Report) -> str:
+    """Argo Rollouts' name for the steps that are being run, so that it can go on from them."""
+    current = report.state.steps_id == report.spec.steps_id != ""
+    return (current and step_hash(rollout)) or report.state.steps_id
 
 
 def _time(seconds: float | None) -> str | None:

@@ -2,7 +2,16 @@
 
 from cede.config.manifest import dig, uid
 from tests.support.apps import edited
-from tests.support.rollouts import host_level, manifest, pause, rollout, service, subset_level, weight
+from tests.support.rollouts import (
+    destination,
+    host_level,
+    manifest,
+    pause,
+    rollout,
+    service,
+    subset_level,
+    weight,
+)
 
 STEPS = weight(20), pause(), weight(60), pause()
 QUICK = {"replicas": 1, "scaleDownDelaySeconds": 0, "abortScaleDownDelaySeconds": 1}
@@ -30,6 +39,20 @@ def by_gateway():
         service("web-stable"),
         service("web-canary"),
     ]
+
+
+def with_third(manifests):
+    """Git gives a fifth of the route to a destination that is no part of the rollout."""
+    first, route, *_ = manifests
+    if route["kind"] == "HTTPRoute":
+        backends, third = route["spec"]["rules"][0]["backendRefs"], {"name": "old", "port": 80, "weight": 20}
+    else:
+        backends, third = route["spec"]["http"][0]["route"], destination("web", 20, "old")
+        istio = first["spec"]["strategy"]["canary"]["trafficRouting"]["istio"]
+        istio["destinationRule"]["additionalSubsetNames"] = ["old"]
+    backends[0]["weight"] = 80
+    backends.append(third)
+    return manifests
 
 
 def with_prefix(route, prefix):
