@@ -77,6 +77,16 @@ def versions(sandbox, namespace):
         yield watcher
 
 
+@pytest.fixture
+def twin(app, sandbox):
+    """The same manifests, in a namespace that Flagger does not watch."""
+    other = app.sibling("twin")
+    other.namespace = sandbox.create_namespace(fresh_name("twin"))
+    other.configure()
+    yield other
+    remove_rollouts(sandbox.cluster, other.namespace)
+
+
 @contextmanager
 def syncing(app, sandbox, state_namespace):
     """Yields the agent, and a way to commit and push."""
@@ -187,7 +197,7 @@ def test_postsync_goes_by_flaggers_verdict_on_the_new_revision(app, flagger, hoo
 
 @pytest.mark.parametrize("ending", ["Succeeded", "Failed"])
 def test_cede_moves_the_weights_and_calls_the_webhooks_as_flagger_does(
-    app, flagger, hooks, versions, sandbox, ending
+    app, twin, flagger, hooks, versions, sandbox, ending
 ):
     types = ["confirm-rollout", "pre-rollout", "confirm-traffic-increase", "rollout", "confirm-promotion"]
     webhooks = hooks.of(*types, "post-rollout")
@@ -211,12 +221,8 @@ def test_cede_moves_the_weights_and_calls_the_webhooks_as_flagger_does(
 
     with flagger(app.namespace):
         their_weights, their_calls = release(app, versions, "follow")
-    twin = app.sibling("twin")
-    twin.namespace = sandbox.create_namespace(fresh_name("twin"))
-    twin.configure()
     with watching_routes(sandbox, twin.namespace) as twins_versions:
         our_weights, our_calls = release(twin, twins_versions, "drive")
-    remove_rollouts(sandbox.cluster, twin.namespace)
 
     assert their_weights == [0, 20, 40, 0]
     # With no second set of pods to wait for, cede promotes by giving the canary all the traffic.
@@ -224,6 +230,51 @@ def test_cede_moves_the_weights_and_calls_the_webhooks_as_flagger_does(
     # Flagger's first call still names the phase in which the last release ended.
     assert (their_calls[0][:2], our_calls[0][:2]) == ((types[0], "Initialized"), (types[0], "Waiting"))
     assert our_calls[1:] == their_calls[1:]
+
+
+SHAPING = {
+    "portName": "http-web",
+    "portDiscovery": True,
+    "targetPort": 8080,
+    "hosts": ["shop.test"],
+    "match": [
+        {"uri": {"prefix": "/shop"}, "headers": {"x-team": {"exact": "a"}}},
+        {"method": {"exact": "PUT"}},
+    ],
+    "headers": {"request": {"set": {"x-via": "edge"}}, "response": {"remove": ["server"]}},
+    "rewrite": {"uri": "/", "authority": "inner.test"},
+    "timeout": "5s",
+}
+ONLY_ISTIO = {
+    "gateways": ["edge"],
+    "retries": {"attempts": 3, "perTryTimeout": "1s", "retryOn": "5xx"},
+    "trafficPolicy": {"tls": {"mode": "ISTIO_MUTUAL"}},
+}
+
+
+@pytest.mark.parametrize(
+    ("provider", "route", "kinds"),
+    [
+        ("istio", ONLY_ISTIO, {"VirtualService": ["web"], "DestinationRule": ["web-primary", "web-canary"]}),
+        ("gatewayapi:v1", {"gatewayRefs": [{"name": "edge"}]}, {"HTTPRoute": ["web"]}),
+    ],
+    ids=["Istio", "Gateway API"],
+)
+def test_cede_generates_the_routes_and_ports_that_flagger_does(app, twin, flagger, provider, route, kinds):
+    ports = [{"name": "main", "containerPort": 8080}, {"containerPort": 9090}]
+    target = edited(deployment(replicas=1), lambda each: container(each).update(ports=ports))
+
+    def generated(app, mode):
+        flags = ["--wait", "--rollouts", mode, "--timeout", f"{PATIENCE}s"]
+        app.deploy(target, canary(SHAPING | route, {"provider": provider}), flags=flags)
+        found = {(kind, name): app.get(kind, name)["spec"] for kind in kinds for name in kinds[kind]}
+        return found | {
+            x: app.get("Service", x)["spec"]["ports"] for x in ("web", "web-primary", "web-canary")
+        }
+
+    with flagger(app.namespace):
+        theirs = generated(app, "follow")
+    assert generated(twin, "drive") == theirs
 
 
 def test_argo_rollouts_strips_the_pins_of_a_canarys_services_so_cede_refuses_it(app, sandbox):
