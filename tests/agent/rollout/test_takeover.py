@@ -1,13 +1,18 @@
 """Beside and after another controller. Its writes are made by the test, as Argo Rollouts would make them."""
 
+import json
+
 import pytest
+from msgspec.structs import replace
 
 from cede.agent.kube.clock import timestamp
-from cede.agent.rollout.core.state import STATE_ANNOTATION
+from cede.agent.rollout.core.state import STATE_ANNOTATION, encode_state, stored_state
+from cede.agent.rollout.kinds.argo.step_hash import step_hash
 from cede.agent.rollout.kinds.registry import INSTANCE_LABEL, who_drives
 from cede.config.errors import ConfigError
 from cede.config.manifest import ObjectKey, clone, uid
 from cede.config.names import HASH_LABEL
+from cede.config.rollouts.parsing import parse_rollout
 from tests.support.rollouts import host_level, manifest, pause, rollout, weight
 from tests.support.waiting import wait_for
 from tests.support.workloads import replica_set
@@ -110,3 +115,52 @@ def test_auto_follows_a_live_lease_or_another_instance_label(harness):
         assert drives()
     finally:
         harness.admin.delete(ObjectKey.of(lease))
+
+
+HEADER = {"name": "beta", "match": [{"headerName": "x-beta", "headerValue": {"exact": "<yes>"}}]}
+MIRROR = {"name": "shadow", "percentage": 100}
+MIRROR["match"] = [{"method": {"exact": "GET"}, "headers": {"x-shadow": {"exact": "yes"}}}]
+ANALYSIS = {"templates": [{"templateName": "verdict"}], "args": [{"name": "unused", "value": "1"}]}
+MANAGED = weight(20), {"setHeaderRoute": HEADER}, {"setMirrorRoute": MIRROR}, pause(), weight(60), pause()
+
+
+@pytest.mark.parametrize(
+    ("steps", "seen"),
+    [
+        ((weight(20), pause(), weight(60), pause()), "b8dc68f97"),
+        ((weight(20), {"analysis": ANALYSIS}, weight(60)), "7f6494c444"),
+        (MANAGED, "87b78c978"),
+    ],
+)
+def test_steps_get_the_hash_that_argo_rollouts_was_seen_to_give_them(steps, seen):
+    assert step_hash(json.loads(json.dumps(rollout(*steps), sort_keys=True))) == seen
+
+
+def with_unknown_router(spec):
+    spec["strategy"]["canary"]["trafficRouting"]["plugins"] = {"example/mesh": {}}
+
+
+def without_unknown_router(spec):
+    del spec["strategy"]["canary"]["trafficRouting"]["plugins"]
+
+
+def test_steps_and_an_abort_outlast_an_earlier_releases_hash_and_a_plugin_router(harness):
+    harness.apply(*host_level(*MANAGED, managed=["beta", "shadow"]))
+    harness.finish()
+    harness.release("app:2")
+    harness.until_paused()
+    earlier, paused = parse_rollout(harness.get(), harness.admin.get).steps_id, harness.status()
+    assert earlier != paused["currentStepHash"] == step_hash(harness.get())
+    stored = encode_state(replace(stored_state(harness.get()), inherited_steps=None))
+    harness.admin.patch(harness.key, {"metadata": {"annotations": {STATE_ANNOTATION: stored}}})
+    harness.admin.patch(harness.key, {"status": {"currentStepHash": earlier}}, subresource="status")
+    route = harness.get("VirtualService")
+    harness.until_paused()
+    assert (harness.status(), harness.get("VirtualService")) == (paused, route)
+
+    harness.edit(with_unknown_router)
+    assert "example/mesh" in harness.reconcile().message
+    harness.abort()
+    harness.reconcile()
+    harness.edit(without_unknown_router)
+    assert "aborted because" in harness.finish().message

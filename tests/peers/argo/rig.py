@@ -92,11 +92,9 @@ class Crowd:
 
     def __getitem__(self, name):
         """The shop of a scenario that has met no failure."""
-        shop = self._metrics.shops[name]
         if name in self._failures:
-            print(shop.story())
             raise self._failures[name]
-        return shop
+        return self._metrics.shops[name]
 
     @contextmanager
     def agent(self, *flags):
@@ -109,4 +107,7 @@ class Crowd:
         names = [name for name in self._running if name not in self._failures]
         with ThreadPoolExecutor(max(1, len(names))) as pool:
             futures = {name: pool.submit(next, self._running[name], None) for name in names}
-        self._failures |= {name: each.exception() for name, each in futures.items() if each.exception()}
+        for name, future in futures.items():
+            if failure := future.exception():
+                failure.add_note(self._metrics.shops[name].story())
+                self._failures[name] = failure

@@ -14,7 +14,7 @@ from tests.support.rollouts import image_of, with_image
 from tests.support.sandbox import fresh_name
 from tests.support.waiting import wait_for
 
-PATIENCE, _NUDGE = 120, 20
+PATIENCE, _NUDGE = 120, 10
 
 
 class Shop:

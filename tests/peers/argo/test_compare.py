@@ -176,7 +176,7 @@ def facets(shop):
     }
 
 
-@pytest.mark.parametrize("name", STORIES | EXAMPLES)
+@pytest.mark.parametrize("name", EXAMPLES | STORIES)
 def test_both_go_through_the_same_weights_sizes_pins_and_phases(request, name):
     crowd = request.getfixturevalue("stories" if name in STORIES else "examples")
     argo, cede = (facets(crowd[f"{name}-{driver}"]) for driver in DRIVERS)
