@@ -96,8 +96,8 @@ def there_and_back(shop, while_cede_drives=lambda: None):
     while_cede_drives()
     yield
     shop.until(lambda: FINALIZER not in dig(shop.live("Rollout"), "metadata", "finalizers", default=()), "go")
-    shop.until(lambda: writes_status(shop, MANAGER), "Argo Rollouts to drive")
     has_its_say(6)
+    assert writes_status(shop, MANAGER)
     yield
     after = shop.since(start)
     # cede takes the preview Service of an aborted revision, which has no pods, back to the stable one.
