@@ -167,7 +167,7 @@ class Lender:
             )
         if live is None:
             return Holding(borrower, route, None, None, ours=False)
-        ours = ownership.applied_by_cede(live)
+        ours = self._is_ours(live)
         loan = loans_of(live).get(borrower.uid)
         if (
             ours
@@ -183,6 +183,13 @@ class Lender:
         if synced:
             return Holding(borrower, route, live, routers.restore(route, live, synced), ours)
         return Holding(borrower, route, live, routers.cleared(loan.route if loan else route, live), ours)
+
+    def _is_ours(self, live: Manifest) -> bool:
+        """Where another controller has taken every field that cede applied, only the record can tell."""
+        if ownership.applied_by_cede(live):
+            return True
+        taken = all(owner.is_rollout for owner in ownership.owners_of(live))
+        return taken and bool(self._records.holders({ObjectKey.of(live): uid(live)}).get(ObjectKey.of(live)))
 
     def _synced_leaves(self, route: Route, live: Manifest) -> Leaves | None:
         """Git's weights, from the record. It is read only if someone else may have changed them."""

@@ -32,16 +32,21 @@ def begin(app, argo, first, *others):
     argo.begin()
 
 
-@pytest.mark.parametrize(("manifests", "found"), [(by_subset, [60, 20, 20]), (by_gateway, [80, 20, 20])])
-def test_weights_beside_a_third_destination_stay_until_the_next_step(app, argo, manifests, found):
+@pytest.mark.parametrize(
+    ("manifests", "found", "prefix"),
+    [(by_subset, [60, 20, 20], "/"), (by_gateway, [80, 20, 20], "/"), (by_gateway, [80, 20, 20], "/edited")],
+    ids=["Istio", "the plugin owns every field", "cede owns every field"],
+)
+def test_weights_beside_a_third_destination_stay_until_the_next_step(app, argo, manifests, found, prefix):
     first, route, *others = with_third(manifests())
     begin(app, argo, first, route, *others)
     argo.set_weight(20)
     argo.pause()
     paused = argo.rollout["status"]["pauseConditions"]
-    app.deploy(route := with_prefix(route, "/followed"))
+    if prefix != "/":
+        app.deploy(route := with_prefix(route, prefix))
     app.sync(*DRIVE, "--wait")
-    assert prefix_and_weights(app, route) == ("/followed", found)
+    assert prefix_and_weights(app, route) == (prefix, found)
     assert argo.rollout["status"]["pauseConditions"] == paused
     app.deploy(route := with_prefix(route, "/driven"))
     assert prefix_and_weights(app, route) == ("/driven", found)
