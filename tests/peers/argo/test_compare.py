@@ -161,15 +161,25 @@ def examples(sandbox, shared, tmp_path_factory):
     return side_by_side(sandbox, tmp_path_factory.mktemp("examples"), cases)
 
 
+def turns(counts):
+    """Without the counts on the way from one extreme to the next."""
+    counts = changes(counts)
+    around = zip(counts, counts[1:], counts[2:], strict=False)
+    return [counts[0], *(b for a, b, c in around if (b - a) * (c - b) < 0), counts[-1]]
+
+
 def facets(shop):
     moments = shop.moments
+    # Without a router, how many pods go at once depends on how many have become ready by then.
+    routed = bool(moments[0].weights)
+    counts = changes if routed else turns
     return {
         "weights": changes(each.weights for each in moments),
         "managed routes": changes(sorted(each.managed) for each in moments),
         "phases": changes(each.phase for each in moments),
-        "weights at each stop": [(each.phase, each.weights) for each in shop.stops],
+        "each stop": [(each.phase, each.weights if routed else each.sizes) for each in shop.stops],
         **{
-            f"pods of {image}": changes(each.sizes.get(image, 0) for each in moments)
+            f"pods of {image}": counts(each.sizes.get(image, 0) for each in moments)
             for image in {image for each in moments for image in each.sizes}
         },
         **{f"pin {name}": changes(each.pins.get(name) for each in moments) for name in moments[-1].pins},
