@@ -37,6 +37,9 @@ class Condition:
         return f"{self.kind} {self.value!r}"
 
 
+ANYTHING = Condition("regex", ".*")
+
+
 def header_conditions(step: HeaderRoute, where: str) -> list[tuple[str, Condition]]:
     if not all(match.get("headerName") for match in step.match):
         raise RouteError(f"the step for {step.name!r} names no header", where=where, hint="Set headerName.")
@@ -76,15 +79,19 @@ def _asked(field: str, match: Any, where: str) -> Condition:
 
 def both(parent: Condition | None, step: Condition, where: str) -> Condition | None:
     """The one condition that holds where both do, or None where that is never."""
-    if parent is None or parent == step or parent == Condition("regex", ".*"):
+    if parent is None or covers(parent, step, where):
         return step
-    for one, other in ((parent, step), (step, parent)):
-        if one.kind == "exact":
-            return one if _accepts(other, one.value, where) else None
-    if parent.kind == step.kind == "prefix":
-        shorter, longer = sorted((parent, step), key=lambda condition: len(condition.value))
-        return longer if longer.value.startswith(shorter.value) else None
+    if covers(step, parent, where):
+        return parent
+    if "exact" in (parent.kind, step.kind) or parent.kind == step.kind == "prefix":
+        return None
     raise _inexpressible(f"the route's {parent} and the step's {step} cannot be written as one match", where)
+
+
+def covers(outer: Condition, inner: Condition, where: str) -> bool:
+    """Whether `outer` is sure to hold wherever `inner` does."""
+    comparable = inner.kind == "exact" or outer.kind == inner.kind == "prefix"
+    return outer in (inner, ANYTHING) or (comparable and _accepts(outer, inner.value, where))
 
 
 def _accepts(condition: Condition, text: str, where: str) -> bool:

@@ -33,7 +33,7 @@ def fits(root: Node, own: Node) -> bool:
         pairs += [(dig(root, field, name), text) for name, text in (own.get(field) or {}).items()]
     labels = root.get("sourceLabels") or {}
     return (
-        all(_narrows(Condition.of(outer), Condition.of(inner)) for outer, inner in pairs)
+        all(_narrows(outer, inner) for outer, inner in pairs)
         and bool(root.get("ignoreUriCase")) == bool(own.get("ignoreUriCase"))
         and root.get("sourceNamespace") in (None, "", own.get("sourceNamespace"))
         and len({root.get("port"), own.get("port")} - {None, 0}) < 2
@@ -42,9 +42,11 @@ def fits(root: Node, own: Node) -> bool:
     )
 
 
-def _narrows(outer: Condition | None, inner: Condition | None) -> bool:
-    if outer is None or inner is None:
+def _narrows(root: Node | None, own: Node | None) -> bool:
+    """Istio compares only texts: a regex, an empty text or a bare test for presence always conflicts."""
+    if root is None or own is None:
         return True
-    if "regex" in (outer.kind, inner.kind):
+    outer, inner = Condition.of(root), Condition.of(own)
+    if not (outer and outer.value and inner) or "regex" in (outer.kind, inner.kind):
         return False
     return inner == outer if outer.kind == "exact" else inner.value.startswith(outer.value)

@@ -1,34 +1,19 @@
 """Derives Istio's header and mirror routes from a weighted route, keeping its scope and its options."""
 
-import re
-
 from cede.config.errors import RouteError
 from cede.config.manifest import clone, dig
 from cede.config.traffic import HeaderRoute, MirrorRoute, Route
-from cede.routers.core.conditions import (
-    HEADER_NAME,
-    Condition,
-    both,
-    header_conditions,
-    mirror_conditions,
-    rewrite_conflict,
-)
+from cede.routers.core.conditions import header_conditions, mirror_conditions, rewrite_conflict
 from cede.routers.core.lanes import Lane
-from cede.routers.core.trees import Node, nodes, put
+from cede.routers.core.trees import Node, nodes
+from cede.routers.istio.conditions import Wanted, combined
 from cede.routers.istio.delegates import MUST_REPEAT, fits, joined
-
-# Conditions that must all hold, by field; a header's field is ("headers", its name).
-_Wanted = dict[tuple[str, ...], Condition]
-
-CLAIMS = "@request.auth.claims"
-_HEADER = re.compile(rf"{HEADER_NAME}|:(method|scheme|authority|path)|{re.escape(CLAIMS)}(\..+|\[.+\])")
-_LONGEST_REGEX = 1024
 
 
 def header_route(route: Route, parent: Lane, step: HeaderRoute) -> Node | None:
     """Any one of the step's headers sends a request to the canary."""
     where = parent.place(route)
-    wanted: list[_Wanted] = [{("headers", name): value} for name, value in header_conditions(step, where)]
+    wanted: list[Wanted] = [{("headers", name): value} for name, value in header_conditions(step, where)]
     body = _narrowed(route, parent, wanted)
     canary = clone(parent.backend(route.canary) or {})
     return body and body | {"route": [canary | {"weight": 100}]}
@@ -57,7 +42,7 @@ def mirror_route(route: Route, parent: Lane, step: MirrorRoute) -> Node | None:
     return body | {"mirror": canary, "mirrorPercentage": percentage}
 
 
-def _narrowed(route: Route, parent: Lane, alternatives: list[_Wanted]) -> Node | None:
+def _narrowed(route: Route, parent: Lane, alternatives: list[Wanted]) -> Node | None:
     where = parent.place(route)
     matches, *others = (
         _matches(root, parent, alternatives, where) for root in route.options.get("roots", [{}])
@@ -72,7 +57,7 @@ def _narrowed(route: Route, parent: Lane, alternatives: list[_Wanted]) -> Node |
     return body
 
 
-def _matches(root: Node, parent: Lane, alternatives: list[_Wanted], where: str) -> list[Node]:
+def _matches(root: Node, parent: Lane, alternatives: list[Wanted], where: str) -> list[Node]:
     """Those to write, so that Istio arrives at the step's requests once it has joined them to `root`."""
     outers, rewrite = nodes(root, "match"), parent.node.get("rewrite")
     rewrites = root.get("rewrites") if rewrite is None else dig(rewrite, "uri") is not None
@@ -85,7 +70,7 @@ def _matches(root: Node, parent: Lane, alternatives: list[_Wanted], where: str) 
     for outer, own in scopes:
         scope = joined(outer, own)
         for wanted in alternatives:
-            if (match := _combined(outer, own, wanted, where)) is None:
+            if (match := combined(outer, own, wanted, where)) is None:
                 continue
             meant.append(joined(outer, match))
             replaces_prefix = dig(scope, "uri", "prefix") is not None or "uri" not in scope
@@ -98,41 +83,6 @@ def _matches(root: Node, parent: Lane, alternatives: list[_Wanted], where: str) 
         if not served or any(each not in meant for each in served):
             raise _outside_root(where)
     return matches
-
-
-def _combined(outer: Node, own: Node, wanted: _Wanted, where: str) -> Node | None:
-    match = clone(own)
-    for field, condition in wanted.items():
-        scope = joined(outer, match)
-        path = _field(scope, field, where)
-        if condition.kind == "regex" and len(condition.value.encode()) > _LONGEST_REGEX:
-            raise RouteError(
-                f"Istio takes no regex over {_LONGEST_REGEX} bytes", where=where, hint="Shorten it."
-            )
-        present = Condition.of(dig(scope, *path))
-        anything = path == ("uri",) and present == Condition("prefix", "/")
-        narrowed = both(None if anything else present, condition, where)
-        if narrowed is None:
-            return None
-        if narrowed == present and narrowed.kind == "regex":
-            continue  # Istio lets a delegate inherit a regex, but not repeat it.
-        if path[0] == "headers":
-            put(match, "headers", path[1], {narrowed.kind: narrowed.value})
-        else:
-            match[path[0]] = {narrowed.kind: narrowed.value}
-    return match
-
-
-def _field(scope: Node, field: tuple[str, ...], where: str) -> tuple[str, ...]:
-    """Where a match holds it. A claim keeps its case, and a header is spelt as the route spells it."""
-    if field[0] != "headers":
-        return ("uri",) if field == ("path",) else field
-    name = field[1].lower()
-    if not _HEADER.fullmatch(name):
-        raise RouteError(f"{field[1]!r} cannot be a header name", where=where, hint="Correct the step.")
-    if name.startswith(CLAIMS):
-        return "headers", CLAIMS + field[1][len(CLAIMS) :]
-    return "headers", next((each for each in scope.get("headers") or () if each.lower() == name), name)
 
 
 def _outside_root(where: str) -> RouteError:

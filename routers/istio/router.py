@@ -15,6 +15,7 @@ from cede.routers.core.protocol import Feature
 from cede.routers.core.trees import Node, nodes
 from cede.routers.core.weighted import missing_backends
 from cede.routers.istio import delegates, matches
+from cede.routers.istio.conditions import CLAIMS
 from cede.routers.istio.routes import GROUP, SECTIONS, IstioSettings, merged, resolve_host, routes_for
 
 _HTTP = "spec.http"
@@ -71,7 +72,7 @@ class Istio(ManagingRouter):
         asked += [
             name for step in traffic.mirror_routes for x in step.match for name in x.get("headers") or ()
         ]
-        by_claim = any(str(name).lower().startswith(matches.CLAIMS) for name in asked)
+        by_claim = any(str(name).lower().startswith(CLAIMS) for name in asked)
         if by_claim and "mesh" in (dig(manifest, "spec", "gateways") or ["mesh"]):
             what = "Istio routes by a JWT claim only in a VirtualService that is bound to gateways alone"
             raise RouteError(what, where=route.key, hint="In the step, match on a header.")

@@ -41,6 +41,9 @@ REFUSED = [
     ((ISTIO, HTTP), mirror(uri={"prefix": "/shop"}), "method, path and headers"),
     ((ISTIO, HTTP), mirror(headers=["x"]), "method, path and headers"),
     ((ISTIO,), header(regex="a" * 1025), "1024"),
+    ((ISTIO,), header(regex=r"a\\\C+"), "Go"),
+    ((ISTIO,), mirror(headers={"x": {"regex": r"\Qa\E\C"}}), "Go"),
+    ((ISTIO,), header(regex="(?P<é>a)"), "Go"),
     ((ISTIO,), header(CLAIM, exact="1"), "gateway"),
     ((HTTP, GRPC), header(CLAIM, exact="1"), "header name"),
     ((HTTP,), header(":authority", exact="a"), "header name"),
@@ -70,6 +73,7 @@ def test_a_step_that_the_mesh_would_reject_or_never_match_is_refused(samples, tr
         (header("@request.auth.claims[a.B]", exact="A"), {"@request.auth.claims[a.B]": {"exact": "A"}}),
         (header(":authority", prefix="a"), {":authority": {"prefix": "a"}}),
         (header("X-Id", exact="", regex=r"\pL\z"), {"x-id": {"regex": r"\pL\z"}}),
+        (header(regex=r"(?P<n>é)\\C\Q\C"), {"x": {"regex": r"(?P<n>é)\\C\Q\C"}}),
         (mirror(headers={"x": {}}), {"x": {"regex": ".*"}}),
     ],
 )
@@ -82,6 +86,48 @@ def test_a_routes_regex_is_read_as_re2_reads_it():
     git = virtual_service(http=[lane("web", match=[{"headers": {"x": {"regex": "[[:alpha:]]+"}}}])])
     live = routers.overlay(managing("web"), git, header(exact="yes"))
     assert live["spec"]["http"][0]["match"] == [{"headers": {"x": {"exact": "yes"}}}]
+
+
+def derived(match, step):
+    git = virtual_service(http=[lane("web", match=[match])])
+    return routers.overlay(managing("web"), git, step)["spec"]["http"][0]["match"]
+
+
+@pytest.mark.parametrize(
+    ("excluded", "step"),
+    [
+        ({"exact": "yes"}, header(exact="yes")),
+        ({"prefix": "y"}, header(prefix="ye")),
+        ({"regex": "y.*"}, header(exact="yes")),
+        ({"regex": "*"}, header(prefix="y")),
+        ({}, mirror(headers={"x": {}})),
+    ],
+)
+def test_a_step_on_what_its_route_excludes_is_refused(excluded, step):
+    with pytest.raises(RouteError, match="matches no request"):
+        derived({"withoutHeaders": {"X": excluded}}, step)
+
+
+def test_a_step_that_its_route_excludes_in_part_keeps_the_exclusion():
+    match = {"withoutHeaders": {"x": {"exact": "yes"}}}
+    assert derived(match, header(prefix="y")) == [match | {"headers": {"x": {"prefix": "y"}}}]
+
+
+@pytest.mark.parametrize(
+    ("uri", "path", "written"),
+    [
+        ({"prefix": "/API/"}, {"prefix": "/api/Orders"}, {"prefix": "/API/Orders"}),
+        ({"exact": "/API/a"}, {"prefix": "/api"}, {"exact": "/API/a"}),
+    ],
+)
+def test_a_route_that_ignores_case_takes_a_steps_path_in_any_case(uri, path, written):
+    blind = {"ignoreUriCase": True}
+    assert derived({"uri": uri} | blind, mirror(path=path)) == [{"uri": written} | blind]
+
+
+def test_a_path_taken_from_a_regex_keeps_its_case_as_the_regex_does():
+    match = {"uri": {"regex": "/[a-z]+"}, "ignoreUriCase": True}
+    assert derived(match, mirror(path={"exact": "/a"})) == [{"uri": {"exact": "/a"}}]
 
 
 def in_delegate(root, step, **parent):
@@ -105,6 +151,7 @@ AUDIT = {"host": "audit"}
         ([API | {"ignoreUriCase": True}], header(exact="1"), [X | {"ignoreUriCase": True}]),
         ([{"sourceNamespace": "a"}], header(exact="1"), [X | {"sourceNamespace": "a"}]),
         ([X], header(regex="[0-9]"), [X]),
+        ([{"headers": {"x": {}}}], mirror(headers={"x": {}}, **GET), [GET]),
         ([{"uri": {"regex": "/a.*"}}], mirror(path={"regex": "/a.*"}, **GET), [GET]),
         ([API, {"uri": {"prefix": "/docs"}}], mirror(path={"prefix": "/a"}), [API]),
     ],
@@ -120,6 +167,10 @@ def test_a_step_in_a_delegate_stays_within_its_root(root, step, matches):
         ({"match": [API]}, {}, mirror(path={"prefix": "/docs"}), "matches no request"),
         ({"match": [{"uri": {"regex": "/a.*"}}]}, {}, mirror(path={"exact": "/ab"}), "root"),
         ({"match": [{"uri": {"prefix": "/"}}]}, {}, mirror(path={"regex": "/a.*"}), "root"),
+        ({"match": [{"headers": {"x": {}}}]}, {}, header(exact="1"), "root"),
+        ({"match": [{"headers": {"x": {"exact": ""}}}]}, {}, header(exact=""), "root"),
+        ({"match": [{"uri": {"prefix": ""}}]}, {}, mirror(path={"prefix": "/a"}), "root"),
+        ({"match": [{"withoutHeaders": {"x": {}}}]}, {}, header(exact="1"), "matches no request"),
         ({"mirror": AUDIT}, {"mirror": {"host": "own"}}, mirror(**GET), "root"),
     ],
 )
