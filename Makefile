@@ -20,7 +20,7 @@ faults: $(READY)
 	CEDE_TEST_FAULTS=all $(BIN)/python -m pytest -s tests/faults tests/differential
 
 # Beside the real Argo Rollouts, istiod and Flagger: see docs/peers.md.
-peers: $(READY)
+peers: $(READY) .venv/.installed-peers
 	$(BIN)/python -m pytest $(or $(PEERS),tests/peers)
 
 docs: $(READY)
@@ -32,7 +32,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	PYTHONPATH=.typecheck $(BIN)/lint-imports
 
-lock: $(READY)
+lock: $(READY) .venv/.installed-peers
 	$(BIN)/pip freeze --exclude-editable > .ci/constraints.txt
 
 # The stamp's name says which extras are installed.

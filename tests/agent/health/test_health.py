@@ -77,6 +77,15 @@ CASES = {
         live("VirtualService", "networking.istio.io/v1", observedGeneration="1"),
         None,
     ),
+    "a mended route that still has istiod's old message": (
+        live(
+            "VirtualService",
+            "networking.istio.io/v1",
+            observedGeneration="1",
+            validationMessages=[{"level": "ERROR", "type": {"code": "IST0101"}}],
+        ),
+        None,
+    ),
     "a custom resource with no signal": (live(), None),
     "ready": (live(conditions={"Ready": "True"}, observedGeneration=2), "Healthy"),
     "ready for an older spec": (live(conditions={"Ready": "True"}, observedGeneration=1), "Progressing"),
