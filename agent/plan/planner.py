@@ -21,12 +21,12 @@ from cede.agent.plan.sharing import foreign_claims, settle_claims
 from cede.agent.plan.steps import Apply, Choices, failed
 from cede.agent.plan.traffic.claims import Claims
 from cede.agent.plan.traffic.unfollowed import spare_unknown_routes
+from cede.agent.rollout.kinds.registry import front_end_of
 from cede.agent.store.record import Record, Summary
 from cede.config.apps.application import Application
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, api_version
-from cede.config.names import CANARY_KIND, DRIVEN_KINDS
-from cede.config.rollouts.flagger.names import CanaryNames
+from cede.config.names import DRIVEN_KINDS
 from cede.diffing.ownership import applied_by_cede
 from cede.diffing.results import Action, AppDiff, ObjectDiff, Status
 
@@ -200,7 +200,7 @@ class Planner:
 
     def _check_rollout(self, step: Apply, changing: set[ObjectKey]) -> Apply:
         if self.comparer.claims.will_be_followed(step.wanted.manifest, step.live):
-            return self._check_left_to_flagger(step) if step.key.group_kind == CANARY_KIND else step
+            return self._check_left_to_others(step)
         from cede.agent.rollout.preflight import check_rollout  # Slow to import, and most apps have none.
 
         involved = {step.key}
@@ -222,9 +222,10 @@ class Planner:
             self.warnings.append(f"{step.key} cannot roll out: {error}")  # Not this commit's doing.
         return step
 
-    def _check_left_to_flagger(self, step: Apply) -> Apply:
-        """An agent keeps a render, and must not heal the objects in it that Flagger has since taken over."""
-        if CanaryNames.of(step.wanted.manifest).generated <= self.desired.left_to_others.keys():
+    def _check_left_to_others(self, step: Apply) -> Apply:
+        """An agent keeps a render, and must not heal what another controller has since taken over."""
+        manifest = step.wanted.manifest
+        if front_end_of(manifest).generated(manifest) <= self.desired.left_to_others.keys():
             return step
         what = "Flagger has shown itself since this commit was rendered"
         return failed(step.wanted, CedeError(what, where=step.key, hint="Restart cede."), step.live)

@@ -6,9 +6,9 @@ from contextlib import suppress
 from cede.agent.apps.desired import Desired
 from cede.agent.kube.errors import Forbidden
 from cede.agent.kube.reader import Reader
+from cede.agent.rollout.kinds.registry import front_end_of
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
-from cede.config.names import AUTOSCALER_KINDS, CANARY_KIND, SCALED_DOWN_BY
-from cede.config.rollouts.flagger.names import CanaryNames
+from cede.config.names import AUTOSCALER_KINDS, CANARY_KIND, DRIVEN_KINDS, SCALED_DOWN_BY
 from cede.diffing.fieldsets import field_path
 from cede.diffing.versions import Versions
 
@@ -48,24 +48,14 @@ class ReplicaKeepers:
         return f"{scalers[0]}, through the scale subresource" if scalers and not edited else ""
 
     def _referring_rollout(self, key: ObjectKey, live: Manifest) -> str:
-        canaries = [wanted.manifest for wanted in self._desired.of_kind(CANARY_KIND)]
-        if key.kind == "Deployment":
-            canaries += self._in_cluster(CANARY_KIND, key.namespace)
-        for names in map(CanaryNames.of, canaries):
-            if names.target == key:
-                return str(names.canary)
-        if name := annotations(live).get(SCALED_DOWN_BY):
-            return f"Rollout {name}"
-        for rollout in self._desired.of_kind(("argoproj.io", "Rollout")):
-            reference = dig(rollout.manifest, "spec", "workloadRef")
-            same = (rollout.key.namespace, dig(reference, "kind"), dig(reference, "name")) == (
-                key.namespace,
-                key.kind,
-                key.name,
-            )
-            if same and dig(reference, "scaleDown") in ("onsuccess", "progressively"):
-                return str(rollout.key)
-        return ""
+        rollouts = [wanted.manifest for kind in DRIVEN_KINDS for wanted in self._desired.of_kind(kind)]
+        if key.kind == "Deployment":  # Flagger leaves no mark on the one that it scales down.
+            rollouts += self._in_cluster(CANARY_KIND, key.namespace)
+        if scaler := next(
+            (each for each in rollouts if front_end_of(each).scaled_workload(each) == key), None
+        ):
+            return str(ObjectKey.of(scaler))
+        return f"Rollout {name}" if (name := annotations(live).get(SCALED_DOWN_BY)) else ""
 
     def _in_git(self, namespace: str) -> list[Manifest]:
         scalers = (wanted for kind in AUTOSCALER_KINDS for wanted in self._desired.of_kind(kind))

@@ -188,7 +188,7 @@ def _ask(subject: _Subject, verb: str, timeout: float) -> None:
     if not authority.drives:
         click.echo(f"Another controller will act on it: {printable(authority.reason)}.", err=True)
         return
-    from cede.agent.controller.foreground import drive_if_unattended
+    from cede.agent.controller.foreground.driving import drive_if_unattended
 
     outcome = drive_if_unattended(
         target,

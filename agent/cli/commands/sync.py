@@ -63,7 +63,7 @@ def command(
       cede sync shop -f apps/ --prune
     """
     from cede.agent.cli.selecting import open_registry
-    from cede.agent.controller.foreground import sync
+    from cede.agent.controller.foreground.syncing import sync
     from cede.agent.plan.steps import Choices
 
     results = []

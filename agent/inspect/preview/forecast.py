@@ -12,12 +12,10 @@ from cede.agent.inspect.preview.results import Effect, Lane, RolloutForecast, St
 from cede.agent.loans.holding import moves
 from cede.agent.rollout.core.simulation import Frame
 from cede.agent.rollout.core.state import State
-from cede.agent.rollout.kinds.flagger.checks import shortest_check
+from cede.agent.rollout.kinds.registry import front_end_of
 from cede.agent.rollout.view import describe_step
-from cede.config.analysis.templates import check_analysis
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey, dig
-from cede.config.names import CANARY_KIND
 from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Traffic
 
@@ -115,12 +113,9 @@ class _Player:
                 world.now += self._duration(reference)
 
     def _duration(self, reference: Manifest) -> float:
-        if ObjectKey.of(self._outset.owner).group_kind == CANARY_KIND:
-            return shortest_check(self._outset.owner, reference)
+        owner = self._outset.owner
         with suppress(ConfigError):
-            metrics = check_analysis(self._outset.owner, reference, self._lookup).metrics
-            rounds = [(each, each.successes_needed or each.count or 1) for each in metrics]
-            return max(each.initial_delay + each.interval * (count - 1) for each, count in rounds)
+            return front_end_of(owner).shortest_analysis(owner, reference, self._lookup)
         self.notes.append("an analysis could not be read, so its time is not counted")
         return 0
 

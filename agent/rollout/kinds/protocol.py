@@ -1,5 +1,6 @@
 """What the engine needs from a schema that describes rollouts."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -10,7 +11,7 @@ from cede.agent.rollout.core.decision import Verdict
 from cede.agent.rollout.core.scene import Mesh
 from cede.agent.rollout.core.state import Requests, State
 from cede.agent.rollout.kinds.rivals import Authority
-from cede.config.manifest import Manifest
+from cede.config.manifest import Manifest, ObjectKey
 from cede.config.rollouts.model import Spec
 from cede.config.rollouts.pods import Lookup
 from cede.config.traffic import Routing
@@ -71,6 +72,15 @@ class FrontEnd(Protocol):
 
     def is_in_flight(self, owner: Manifest) -> bool:
         """By its status, whoever wrote that."""
+
+    def scaled_workload(self, owner: Manifest) -> ObjectKey | None:
+        """The workload whose replicas it takes over, if any."""
+
+    def generated(self, owner: Manifest) -> Set[ObjectKey]:
+        """The objects that another controller, running it, would write whole."""
+
+    def shortest_analysis(self, owner: Manifest, reference: Manifest, lookup: Lookup) -> float:
+        """In seconds. Raises a `ConfigError` for one that cannot be read."""
 
     def reported(self, owner: Manifest) -> Verdict:
         """The verdict that another controller's status amounts to."""

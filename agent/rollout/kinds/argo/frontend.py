@@ -5,6 +5,7 @@ another controller may have left them. The official CRD prunes unknown fields, s
 An abort is in both, so that it outlasts the loss of either.
 """
 
+from collections.abc import Set
 from typing import Any
 
 from msgspec.structs import replace
@@ -31,7 +32,7 @@ from cede.agent.rollout.kinds.protocol import CLI_MANAGER, Report, Request, Runn
 from cede.agent.rollout.kinds.rivals import Authority, beside_argo
 from cede.agent.rollout.resources.replicasets import REVISION
 from cede.config.analysis.templates import check_analysis
-from cede.config.manifest import Manifest, annotations, dig
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig
 from cede.config.rollouts.model import Spec, Style
 from cede.config.rollouts.parsing import parse_rollout
 from cede.config.rollouts.pods import Lookup
@@ -55,6 +56,21 @@ class RolloutFrontEnd:
     def is_in_flight(self, owner: Manifest) -> bool:
         stable, current = dig(owner, "status", "stableRS"), dig(owner, "status", "currentPodHash")
         return bool(stable and current != stable and not dig(owner, "status", "abort"))
+
+    def scaled_workload(self, owner: Manifest) -> ObjectKey | None:
+        reference = dig(owner, "spec", "workloadRef")
+        if dig(reference, "scaleDown") not in ("onsuccess", "progressively"):
+            return None
+        return ObjectKey(
+            "apps", dig(reference, "kind"), ObjectKey.of(owner).namespace, dig(reference, "name")
+        )
+
+    def generated(self, owner: Manifest) -> Set[ObjectKey]:
+        return frozenset()
+
+    def shortest_analysis(self, owner: Manifest, reference: Manifest, lookup: Lookup) -> float:
+        metrics = check_analysis(owner, reference, lookup).metrics
+        return max(x.initial_delay + x.interval * ((x.successes_needed or x.count or 1) - 1) for x in metrics)
 
     def reported(self, owner: Manifest) -> Verdict:
         phase = dig(owner, "status", "phase", default="Progressing")

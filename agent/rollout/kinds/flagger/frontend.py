@@ -1,5 +1,7 @@
 """The front end for Canaries. The state is one annotation; the status is written for Flagger's readers."""
 
+from collections.abc import Set
+
 from cede.agent.analysis.runs import Analyses
 from cede.agent.health.canaries import canary as canary_health
 from cede.agent.health.verdicts import conditions_of
@@ -18,10 +20,10 @@ from cede.agent.rollout.core.state import (
 )
 from cede.agent.rollout.kinds.flagger import notices
 from cede.agent.rollout.kinds.flagger import requests as control
-from cede.agent.rollout.kinds.flagger.checks import Checks, failed_checks, kind_of
+from cede.agent.rollout.kinds.flagger.checks import Checks, failed_checks, kind_of, shortest_check
 from cede.agent.rollout.kinds.protocol import Report, Request, Runner, Transition
 from cede.agent.rollout.kinds.rivals import Authority, beside_flagger
-from cede.config.manifest import Manifest, annotations, dig
+from cede.config.manifest import Manifest, ObjectKey, annotations, dig
 from cede.config.rollouts.flagger.checks import check_canary_analysis
 from cede.config.rollouts.flagger.names import REPLICAS_ANNOTATION, CanaryNames, declared_replicas
 from cede.config.rollouts.flagger.parsing import parse_canary
@@ -43,6 +45,15 @@ class CanaryFrontEnd:
 
     def is_in_flight(self, owner: Manifest) -> bool:
         return dig(owner, "status", "phase") in _IN_FLIGHT
+
+    def scaled_workload(self, owner: Manifest) -> ObjectKey | None:
+        return CanaryNames.of(owner).target
+
+    def generated(self, owner: Manifest) -> Set[ObjectKey]:
+        return CanaryNames.of(owner).generated
+
+    def shortest_analysis(self, owner: Manifest, reference: Manifest, lookup: Lookup) -> float:
+        return shortest_check(owner, reference)
 
     def reported(self, owner: Manifest) -> Verdict:
         health = canary_health(owner)

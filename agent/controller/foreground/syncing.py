@@ -1,0 +1,109 @@
+"""`cede sync` for one app."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from cede.agent.apps.registry import Registry
+from cede.agent.kube.errors import Forbidden
+from cede.agent.operations.app import AppReconciler
+from cede.agent.operations.result import Result
+from cede.agent.operations.syncs import SyncStatus
+from cede.agent.plan.steps import Choices
+from cede.agent.store.operation import SyncRequest
+from cede.agent.store.shared_lease import Busy
+from cede.agent.sync.outcomes import Progress, SyncResult
+from cede.agent.sync.starting import new_request
+from cede.config.errors import CedeError
+from cede.config.names import DRIVEN_KINDS
+
+if TYPE_CHECKING:
+    pass
+
+from cede.agent.controller.foreground.loop import Loop
+
+_HOLDERS_TURN = 2.0  # To take up a stored request, before it is asked for the Lease.
+
+
+class Requester:
+    """Carries out its own request. While someone else holds the app, it stores the request for them."""
+
+    def __init__(
+        self, registry: Registry, app: AppReconciler, choices: Choices, timeout: float, progress: Progress
+    ) -> None:
+        self._registry, self._app, self._progress = registry, app, progress
+        self._new: Callable[[], SyncRequest] = lambda: new_request(
+            registry.rendered(app.app.name), choices, timeout
+        )
+        self.request, self._stored_at = self._new(), 0.0
+        self._stored: SyncRequest | None = None
+
+    def reconcile(self) -> Result[SyncStatus] | None:
+        app = self._app
+        try:
+            result = app.reconcile(self.request)
+        except Busy as busy:
+            if not app.syncs.has_begun(self.request):
+                self._store(busy)
+            raise
+        if app.needs_fetch:
+            self._registry.fetch(app.entry)
+            self.request = replace(self._new(), id=self.request.id)
+        elif app.syncs.has_begun(self.request):
+            self.close()
+        return Result(result.status.sync, result.requeue_after) if result.status.sync else None
+
+    def close(self) -> None:
+        stored, self._stored = self._stored, None
+        if stored:
+            self._app.target.lease(self._app.app.name).asking = False
+            with suppress(CedeError):  # It expires.
+                self._app.target.marks.drop_request(self._app.app.name, stored)
+
+    def _store(self, busy: Busy) -> None:
+        target, name = self._app.target, self._app.app.name
+        if self._stored is None:
+            self._progress(f"{busy.what}, and is asked to carry out this sync")
+            self._stored_at = time.monotonic()
+        if self._stored != self.request:
+            self._stored = self.request
+            with suppress(Forbidden):
+                target.marks.store_request(
+                    name, replace(self.request, expires=target.clock() + self.request.timeout)
+                )
+        target.lease(name).asking = time.monotonic() - self._stored_at > _HOLDERS_TURN
+
+
+def sync(
+    registry: Registry, name: str, choices: Choices, *, wait: bool, timeout: float, progress: Progress
+) -> SyncResult:
+    """Raises `CedeError` where the sync could not be tried, or lost the cluster for good on the way."""
+    rendered = registry.rendered(name)
+    app = AppReconciler(registry, registry.apps[name], timeout=timeout, progress=progress, driving=wait)
+
+    def carry_out() -> SyncStatus:
+        with closing(Requester(registry, app, choices, timeout, progress)) as requester:
+            return loop.sync(requester.reconcile)
+
+    with closing(Loop(app.target, name, timeout, progress)) as loop:
+        status = carry_out()
+        result = status.result
+        keys = {key for key in (*rendered.desired.objects, *status.record.entries) if key[:2] in DRIVEN_KINDS}
+        if result.outcome != "Succeeded" or not (status.waiting or (wait and keys)):
+            return result
+        ended = loop.drive(keys if wait or not status.waiting else status.waiting.keys)
+        # The old revision's objects may be free to go now, and another controller's fields to be taken back.
+        follows = any(each.status.followed for each in loop.rollouts.values())
+        more = not status.waiting and (follows or any(each.result == "kept" for each in result.objects))
+        if more and app.target.records.load(name).resource_version == status.record.resource_version:
+            app.memory.steps.clear()
+            again = carry_out().result
+            objects = {each.key: each for each in result.objects if each.result != "kept"}
+            objects |= {each.key: each for each in again.objects}
+            unchanged = sum(x.tracked and key not in objects for key, x in rendered.desired.objects.items())
+            result = replace(again, objects=tuple(objects.values()), unchanged=unchanged)
+        outcome = "Failed" if any(each.failed for each in ended) else result.outcome
+        return replace(result, rollouts=ended, outcome=outcome, waiting_for=str(status.waiting or ""))
