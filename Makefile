@@ -1,5 +1,6 @@
 # Each target sets up what it needs, in .venv and the user's cache. Only Python 3.11+ and Git are assumed.
 PYTHON ?= python3
+WORKERS ?= 3
 BIN := .venv/bin
 READY := .venv/.installed-dev
 
@@ -9,7 +10,7 @@ demo: .venv/.installed-sandbox
 	$(BIN)/cede demo
 
 test: $(READY)
-	$(BIN)/python -m pytest $(TESTS)
+	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile $(TESTS)
 
 bench: $(READY)
 	$(BIN)/python -m tests.bench $(BENCH)

@@ -1,6 +1,7 @@
-"""Fixtures for all tests. The sandbox starts when a test first asks for it, and serves the whole run."""
+"""Fixtures for all tests. The sandbox starts when a test first asks for it, and serves all of a worker."""
 
 import functools
+import gc
 import os
 
 import pytest
@@ -17,6 +18,12 @@ collect_ignore = ["peers"]  # Unless it is named, as by `make peers`.
 
 _PERSONAL = ("CEDE_", "GIT_", "HELM_", "KUBERNETES_", "SSH_AUTH_SOCK", "SSH_ASKPASS")
 _KEPT = ("CEDE_SANDBOX_", "CEDE_TEST_", "GIT_EXEC_PATH", "GIT_SSL_CAINFO")
+
+
+def pytest_collection_finish():
+    """As `cede` does at its start. Otherwise the collector would scan every test and CRD again and again."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -61,7 +61,7 @@ def pause_of(live: Manifest) -> Pause | None:
 
 
 def _is_parked(live: Manifest) -> bool:
-    """Paused or suspended by its own spec. A hook has still to run, and an update still to end."""
+    """Paused or suspended by its own spec. A Job or a hook has still to run, and an update to end."""
     if not any(dig(live, "spec", name) is True for name in ("paused", "suspend")):
         return False
     kind, status = ObjectKey.of(live).group_kind, live.get("status")
@@ -69,7 +69,7 @@ def _is_parked(live: Manifest) -> bool:
         return dig(status, "phase", default="") in ("", "Initialized", "Succeeded")
     if kind in DRIVEN_KINDS:
         return pause_of(live) is not None and dig(status, "stableRS") == dig(status, "currentPodHash")
-    return not _HOOK_MARKS & annotations(live).keys()
+    return kind != ("batch", "Job") and not _HOOK_MARKS & annotations(live).keys()
 
 
 def _awaits_a_pod(claim: Manifest, get: Lookup) -> bool:

@@ -98,7 +98,7 @@ def test_sync_overrun_spares_only_a_sync_that_is_running():
 
 
 @pytest.mark.parametrize(
-    "fault", [{"kind": "maybe"}, {"duration": "long"}, {"manualsync": True}, {"applications": ["["]}]
+    "fault", [{"kind": "maybe"}, {"duration": "long"}, {"manualSynk": True}, {"applications": ["["]}]
 )
 def test_a_bad_window_is_refused_with_its_place(fault):
     with pytest.raises(ConfigError, match=rf"project.yaml: spec.syncWindows\[0\].{next(iter(fault))}"):

@@ -204,7 +204,7 @@ WAVES = {
     "a paused deployment": (live("Deployment", "apps/v1", {"paused": True}), "goes on"),
     "a suspended custom resource": (live(spec={"suspend": True}, observedGeneration=1), "goes on"),
     "a custom resource that lags": (live(observedGeneration=1), "waits"),
-    "a suspended job": (SUSPENDED_JOB, "goes on"),
+    "a suspended job, which a queue may admit": (SUSPENDED_JOB, "waits"),
     "a suspended hook": (noted(SUSPENDED_JOB, {"argocd.argoproj.io/hook": "PreSync"}), "waits"),
     "a failed job": (live("Job", "batch/v1", conditions={"Failed": "True"}), "fails"),
     "a pod on a silent node": (live("Pod", "v1", phase="Unknown"), "waits"),

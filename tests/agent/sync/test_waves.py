@@ -28,7 +28,6 @@ def test_postsync_runs_past_objects_that_will_not_turn_healthy_by_themselves(app
             "autoscaling/v2", "HorizontalPodAutoscaler", "later", {"scaleTargetRef": target, "maxReplicas": 2}
         ),
         edited(deployment(), lambda each: each["spec"].update(paused=True)),
-        edited(idle, lambda each: each["spec"].update(suspend=True)),
         nightly,
         route,
     )
