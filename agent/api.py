@@ -67,7 +67,7 @@ def diff(
     """What `cede diff -o json` prints. An app that cannot be compared has `error` set, and raises nothing."""
     loaded = apps._loaded
     settings = _Settings(Path(kubeconfig) if kubeconfig else None, context, state_namespace)
-    with _Workspace(settings, loaded.argocd) as workspace:
+    with _Workspace(settings, loaded.argocd, installation=loaded.installation) as workspace:
         registry = _Registry(workspace)
         registry.give(loaded.apps, loaded.projects)
         report = _DiffReport(apps=tuple(_diff_app(registry, app) for app in registry.select(list(only))))

@@ -27,6 +27,7 @@ from cede.config.apps.projects import parse_project
 from cede.config.apps.source import Source, parse_source
 from cede.config.apps.sync_options import SyncOptions
 from cede.config.apps.sync_policy import Automated
+from cede.config.argocd.installation import Installation, is_setting
 from cede.config.errors import ConfigError, UnsupportedError
 from cede.config.files.budget import MAX_FILE_BYTES
 from cede.config.files.place import Place, nearest
@@ -48,6 +49,7 @@ class AppSet:
     projects: tuple[Document, ...] = ()
     argocd: ArgoSettings = field(default_factory=ArgoSettings)
     warnings: tuple[str, ...] = ()  # About the files and settings; each app has its own `notes`.
+    installation: Installation = field(default_factory=Installation)
 
 
 def load_apps(paths: Sequence[Path]) -> AppSet:
@@ -94,6 +96,7 @@ class _Loader:
     apps: list[Application] = field(default_factory=list)
     projects: list[Document] = field(default_factory=list)
     settings: ArgoSettings = field(default_factory=ArgoSettings)
+    installation: Installation = field(default_factory=Installation)
     warnings: list[str] = field(default_factory=list)
     claimed: dict[tuple[str, str], Origin] = field(default_factory=dict)
     other_kinds: Counter[str] = field(default_factory=Counter)
@@ -109,6 +112,7 @@ class _Loader:
             self._add(document, data, file.parent)
 
     def result(self) -> AppSet:
+        self.projects = self.installation.widened(self.projects)
         given, rules = Confinement(known=tuple(map(parse_project, self.projects))), self.settings.ignore_rules
         apps = (
             replace(app, ignore_rules=app.ignore_rules + rules, confinement=given.joining(app.project))
@@ -118,7 +122,7 @@ class _Loader:
         if self.other_kinds:
             counts = ", ".join(f"{count} {kind}" for kind, count in sorted(self.other_kinds.items()))
             warnings.append(f"-f reads only Applications and their settings, and left out: {counts}")
-        return AppSet(tuple(apps), tuple(self.projects), self.settings, tuple(warnings))
+        return AppSet(tuple(apps), tuple(self.projects), self.settings, tuple(warnings), self.installation)
 
     def _add(self, document: Document, data: bytes, folder: Path) -> None:
         key = ObjectKey.of(document.manifest)
@@ -128,9 +132,11 @@ class _Loader:
         if key.group_kind == ("argoproj.io", "AppProject"):
             self._claim(key, document.origin)
             self.projects.append(document)
-        elif key.group_kind == ("", "ConfigMap") and key.name in SETTINGS_MAPS:
+        elif is_setting(document.manifest):
             self._claim(key, document.origin)
-            self.settings = with_config_map(self.settings, document, data)
+            self.installation = self.installation.adding(document)
+            if key.kind == "ConfigMap" and key.name in SETTINGS_MAPS:
+                self.settings = with_config_map(self.settings, document, data)
         elif _meant_as_application(key):
             app = parse_application(document, data)
             self._claim(key, document.origin)

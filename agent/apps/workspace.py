@@ -22,7 +22,10 @@ from cede.agent.sources.parsed import RememberedFolder
 from cede.agent.sources.renderer import Capabilities, Renderer
 from cede.config.apps.application import Application
 from cede.config.apps.argo_settings import ArgoSettings
+from cede.config.argocd.clusters import ClusterEntry
+from cede.config.argocd.installation import Installation
 from cede.config.errors import CedeError, ConfigError
+from cede.config.manifest import Manifest
 from cede.config.names import CANARY_KIND
 from cede.config.settings import Settings
 
@@ -44,8 +47,10 @@ class Workspace:
         *,
         new_target: Callable[[Cluster, Settings, Clock], Target] = Target,
         offline: bool = False,
+        installation: Installation | None = None,
     ) -> None:
         self.settings, self.argocd, self.clock = settings, argocd or ArgoSettings(), clock
+        self.installation = installation or Installation()
         self.renderer = Renderer(settings.cache_dir, kustomize_options=self.argocd.kustomize_build_options)
         self.jq = JqWorker(self.argocd.jq_timeout)
         self.targets: dict[str | None, Target] = {}  # By kubeconfig context.
@@ -53,13 +58,21 @@ class Workspace:
         self._lock = threading.Lock()
         self._context_for = cache(self._find_context)
 
-    def reconfigure(self, argocd: ArgoSettings) -> None:
+    def reconfigure(self, argocd: ArgoSettings, installation: Installation) -> None:
         """Renders and jq expressions that are under way fail."""
         renderer, jq, self.argocd = self.renderer, self.jq, argocd
+        self.installation = installation
         self.renderer = Renderer(self.settings.cache_dir, kustomize_options=argocd.kustomize_build_options)
         self.jq = JqWorker(argocd.jq_timeout)
         renderer.close()
         jq.close()
+
+    def clusters(self) -> list[ClusterEntry]:
+        return self.installation.clusters()
+
+    def settings_object(self, kind: str, name: str) -> Manifest | None:
+        """A ConfigMap or Secret that Argo CD would read in its namespace, as it was written or stored."""
+        return self.installation.objects.get((kind, name))
 
     def target(self, app: Application | None = None) -> Target:
         """The app's destination; without an app, the cluster that cede is pointed at."""

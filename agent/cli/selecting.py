@@ -44,7 +44,8 @@ def open_registry(selection: Selection, settings: Settings) -> Iterator[Registry
     apps, against = app_set(selection), selection.against
     for warning in apps.warnings:
         tell(f"warning: {warning}")
-    with Workspace(settings, apps.argocd, offline=against is not None) as workspace:
+    offline = against is not None
+    with Workspace(settings, apps.argocd, offline=offline, installation=apps.installation) as workspace:
         registry = Registry(workspace, local=selection.local)
         registry.give(apps.apps, apps.projects)
         if against is not None:

@@ -53,7 +53,10 @@ class Agent:
         self._ticked_at: float | None = None
         self._trimmed_at, self._trimmed_after = 0.0, 0
         new_target = partial(WatchedTarget, on_record=self._state_changed, on_event=self._event_recorded)
-        self._workspace = Workspace(settings, configuration.apps.argocd, new_target=new_target)
+        given = configuration.apps
+        self._workspace = Workspace(
+            settings, given.argocd, new_target=new_target, installation=given.installation
+        )
         self._registry = Registry(self._workspace, on_change=self._news.set)
         self.rollouts = RolloutController(settings.concurrency)
         self._home = watched(self._workspace.target())
@@ -164,9 +167,9 @@ class Agent:
 
     def _take_configuration(self) -> None:
         given = self._configuration.apps
-        afresh = given.argocd != self._workspace.argocd
+        afresh = (given.argocd, given.installation) != (self._workspace.argocd, self._workspace.installation)
         if afresh:
-            self._workspace.reconfigure(given.argocd)
+            self._workspace.reconfigure(given.argocd, given.installation)
         self._registry.give(given.apps, given.projects, afresh=afresh)
         self.metrics.config_valid.set(1)
         for warning in given.warnings:

@@ -1,0 +1,1 @@
+"""What Argo CD keeps beside its Applications: clusters, logins for repositories, and whom to trust."""
