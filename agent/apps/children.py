@@ -5,11 +5,11 @@ from dataclasses import replace
 from cede.agent.apps.desired import Desired
 from cede.agent.apps.ordering import wave_of
 from cede.agent.sources.common.urls import Remote
-from cede.config.apps.application import Application, parse_application
+from cede.config.apps.application import Application
 from cede.config.apps.argo_settings import ArgoSettings
 from cede.config.apps.projects import parse_project
-from cede.config.apps.schedules import own_schedule
-from cede.config.errors import ConfigError
+from cede.config.apps.refused import read_application, refused
+from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Document
 
 
@@ -56,13 +56,19 @@ def is_alike(before: Application, after: Application, *, parent: bool) -> bool:
 
 
 def _child(parent: Application, document: Document) -> Application:
-    child = parse_application(document)
-    own_schedule(child)
+    child = read_application(document)
     if _is_local(child) and not _is_local(parent):
         what = "an Application in a remote repository may not name a repository on cede's own disk"
-        raise ConfigError(what, where=document.origin, hint="Give its URL.")
+        return refused(document, ConfigError(what, where=document.origin, hint="Give its URL."))
     return child
 
 
 def _is_local(app: Application) -> bool:
-    return any(Remote.parse(source.repo_url).scheme == "file" for source in app.sources if not source.chart)
+    return any(_is_on_disk(source.repo_url) for source in app.sources if not source.chart)
+
+
+def _is_on_disk(url: str) -> bool:
+    try:
+        return Remote.parse(url).scheme == "file"
+    except CedeError:  # The app's own render reports it.
+        return False

@@ -4,40 +4,36 @@ import hashlib
 import os
 import posixpath
 import re
-import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote
 
 import msgspec
 
+from cede.agent.apps.roots.reading import Reading
 from cede.config.apps.application import (
     IN_CLUSTER_SERVER,
     Application,
     Destination,
     check_app_name,
     check_namespace,
-    parse_application,
 )
 from cede.config.apps.argo_settings import SETTINGS_MAPS, ArgoSettings, with_config_map
 from cede.config.apps.confinement import Confinement
 from cede.config.apps.projects import parse_project
+from cede.config.apps.refused import read_application
 from cede.config.apps.source import Source, parse_source
 from cede.config.apps.sync_options import SyncOptions
 from cede.config.apps.sync_policy import Automated
 from cede.config.argocd.installation import Installation, is_setting
-from cede.config.errors import ConfigError, UnsupportedError
-from cede.config.files.budget import MAX_FILE_BYTES
+from cede.config.errors import CedeError, ConfigError, UnsupportedError
 from cede.config.files.place import Place, nearest
-from cede.config.files.reading import read_manifests
 from cede.config.manifest import Document, ObjectKey, Origin
 
 __all__ = ["AppSet", "ArgoSettings", "app_for_repo", "load_apps"]
 
-_EXTENSIONS = (".yaml", ".yml", ".json")
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
 # `scheme://user@host:port/path`, or `user@host:path` as scp spells it.
 _URL = re.compile(r"[a-zA-Z][\w+.-]*://(?:[^/]*@)?([^/]*?)(?::(?:22|80|443))?(/.*)?")
 _SCP = re.compile(r"(?:[^/]*@)?([^/:]+):(.*)")
@@ -50,20 +46,33 @@ class AppSet:
     argocd: ArgoSettings = field(default_factory=ArgoSettings)
     warnings: tuple[str, ...] = ()  # About the files and settings; each app has its own `notes`.
     installation: Installation = field(default_factory=Installation)
+    problems: tuple[CedeError, ...] = ()  # What could not be read, and is no app's.
 
 
-def load_apps(paths: Sequence[Path]) -> AppSet:
-    """Read Applications, AppProjects and Argo CD's settings from files, folders, or `-` for stdin."""
-    loader = _Loader()
-    for file, found_in_folder in _files(paths):
-        loader.read(file, lenient=found_in_folder)
+def load_apps(paths: Sequence[Path], *, survey: bool = False) -> AppSet:
+    """Read Applications, AppProjects and Argo CD's settings from files, folders, or `-` for stdin.
+
+    A broken file or project may have been meant to confine an app, so only a `survey` goes on past one.
+    """
+    loader, reading = _Loader(), Reading(survey=survey)
+    for found in reading.documents(paths, lambda: loader.settings.kustomize_build_options):
+        with reading.attempt():
+            loader.add(*found)
+    loaded = loader.result()
+    loaded = replace(loaded, warnings=(*reading.warnings, *loaded.warnings), problems=tuple(reading.problems))
+    if survey and (loaded.apps or loaded.problems):
+        return loaded
+    if loaded.apps and (refusal := loaded.apps[0].refusal):  # These come last, so none is left to run.
+        raise refusal.error()
+    if loaded.problems and not loaded.apps:
+        raise loaded.problems[0]
     if not loader.apps:
         raise ConfigError(
             "no Application found",
             where=", ".join(map(str, paths)),
             hint="-f takes Argo CD Application files. For a repository of plain manifests, use --repo.",
         )
-    return loader.result()
+    return loaded
 
 
 def app_for_repo(
@@ -101,22 +110,12 @@ class _Loader:
     claimed: dict[tuple[str, str], Origin] = field(default_factory=dict)
     other_kinds: Counter[str] = field(default_factory=Counter)
 
-    def read(self, file: Path, *, lenient: bool) -> None:
-        if lenient and file.name in _KUSTOMIZATIONS:
-            self.warnings.append(f"{file}: not built; to use it, pipe `kustomize build` into `-f -`")
-            return
-        data = _read(file)
-        parsed = read_manifests(data, "<stdin>" if str(file) == "-" else str(file), lenient=lenient)
-        self.warnings += parsed.warnings
-        for document in parsed.documents:
-            self._add(document, data, file.parent)
-
     def result(self) -> AppSet:
         self.projects = self.installation.widened(self.projects)
         given, rules = Confinement(known=tuple(map(parse_project, self.projects))), self.settings.ignore_rules
         apps = (
             replace(app, ignore_rules=app.ignore_rules + rules, confinement=given.joining(app.project))
-            for app in self.apps
+            for app in sorted(self.apps, key=lambda app: app.refusal is not None)
         )
         warnings = [*self.warnings, *self.settings.notes]
         if self.other_kinds:
@@ -124,13 +123,14 @@ class _Loader:
             warnings.append(f"-f reads only Applications and their settings, and left out: {counts}")
         return AppSet(tuple(apps), tuple(self.projects), self.settings, tuple(warnings), self.installation)
 
-    def _add(self, document: Document, data: bytes, folder: Path) -> None:
+    def add(self, document: Document, data: bytes, folder: Path) -> None:
         key = ObjectKey.of(document.manifest)
         if key.group_kind == ("argoproj.io", "ApplicationSet"):
             hint = "Write out its Applications with `argocd appset generate -o yaml`, and pass those."
             raise UnsupportedError("cede does not support ApplicationSet", where=document.origin, hint=hint)
         if key.group_kind == ("argoproj.io", "AppProject"):
             self._claim(key, document.origin)
+            parse_project(document)
             self.projects.append(document)
         elif is_setting(document.manifest):
             self._claim(key, document.origin)
@@ -138,8 +138,8 @@ class _Loader:
             if key.kind == "ConfigMap" and key.name in SETTINGS_MAPS:
                 self.settings = with_config_map(self.settings, document, data)
         elif _meant_as_application(key):
-            app = parse_application(document, data)
-            self._claim(key, document.origin)
+            app = read_application(document, data)
+            self._claim(key._replace(kind="Application", name=app.name), document.origin)
             self.apps.append(replace(app, sources=tuple(_anchored(source, folder) for source in app.sources)))
         else:
             self.other_kinds[key.kind] += 1
@@ -154,45 +154,6 @@ class _Loader:
 def _meant_as_application(key: ObjectKey) -> bool:
     """True for misspellings too, which must be errors. Other projects have an Application kind as well."""
     return bool(nearest(key.kind, ["Application"]) and (not key.group or "argo" in key.group))
-
-
-def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
-    seen = set()
-    for path in paths:
-        in_folder = str(path) != "-" and os.path.isdir(path)  # noqa: PTH112 (never raises)
-        for file in files_under(path) if in_folder else [path]:
-            if (real := os.path.realpath(file)) not in seen:
-                seen.add(real)
-                yield file, in_folder
-
-
-def files_under(root: Path) -> Iterator[Path]:
-    """Linked folders are entered, once each: that is how a mounted ConfigMap holds its subfolders."""
-
-    def refuse(error: OSError) -> None:
-        raise ConfigError(f"cannot read the folder: {error.strerror}", where=error.filename)
-
-    seen: set[Path] = set()
-    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
-        if (real := Path(folder).resolve()) in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
-        # Hidden names hold Git's files, editors' locks, and the second copy in a mounted ConfigMap.
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        for name in sorted(names):
-            if name.lower().endswith(_EXTENSIONS) and not name.startswith("."):
-                yield Path(folder, name)
-
-
-def _read(file: Path) -> bytes:
-    try:
-        if str(file) == "-":
-            return sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-        with file.open("rb") as stream:
-            return stream.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"cannot read the file: {error.strerror}", where=file) from None
 
 
 def _anchored(source: Source, folder: Path) -> Source:

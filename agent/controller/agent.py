@@ -171,7 +171,9 @@ class Agent:
         if afresh:
             self._workspace.reconfigure(given.argocd, given.installation)
         self._registry.give(given.apps, given.projects, afresh=afresh)
-        self.metrics.config_valid.set(1)
+        self.metrics.config_valid.set(not (self._configuration.kept or any(x.refusal for x in given.apps)))
+        for error in self._configuration.kept:
+            _log.error("the configuration is broken, so the last good one stays for this app: %s", error)
         for warning in given.warnings:
             _log.warning("%s", warning)
 

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from cede.agent.apps.loading import AppSet, files_under
-from cede.config.apps.schedules import own_schedule
+from cede.agent.apps.loading import AppSet
+from cede.agent.apps.roots.files import files_under
+from cede.agent.apps.roots.root import root_at
 from cede.config.apps.windows import parse_windows
 from cede.config.errors import ConfigError
 from cede.config.files.reading import read_manifests
@@ -19,6 +21,7 @@ class Configuration:
         self._paths = () if any(str(path) == "-" for path in paths) else paths  # stdin is read only once.
         self._loaded = self._seen = self._signature()
         self.apps = self._checked()
+        self.kept: list[ConfigError] = []  # Why apps go on as they were before an edit.
 
     def reload(self) -> bool:
         """Returns whether `apps` is new. Raises, once, for files that are broken; `apps` then stays."""
@@ -27,17 +30,19 @@ class Configuration:
             return False
         self._loaded = self._seen
         apps = self._checked()
+        if apps.problems and not self.apps.problems:  # A root no longer builds, so apps may be missing.
+            raise apps.problems[0]
         names = {app.name for app in apps.apps}
         for app in self.apps.apps:
-            if app.name not in names and Path(app.origin.file) in self._seen:
+            if app.name not in names and app.origin.line and Path(app.origin.file) in self._seen:
                 _require_whole(Path(app.origin.file), app.name)
-        self.apps = apps
+        good = {app.name: app for app in self.apps.apps if not app.refusal}
+        self.kept = [app.refusal.error() for app in apps.apps if app.refusal and app.name in good]
+        self.apps = replace(apps, apps=tuple(good.get(x.name, x) if x.refusal else x for x in apps.apps))
         return True
 
     def _checked(self) -> AppSet:
         apps = self._read()
-        for app in apps.apps:
-            own_schedule(app)
         for project in apps.projects:
             parse_windows(project)
         return apps
@@ -53,6 +58,8 @@ class Configuration:
 
     def _files(self) -> Iterator[Path]:
         for path in self._paths:
+            if root := root_at(path):
+                yield from root.inputs()
             if not os.path.isdir(path):  # noqa: PTH112 (never raises)
                 yield path
                 continue

@@ -9,6 +9,8 @@ from cede.config.errors import SourceError
 
 
 def admit(app: Application) -> None:
+    if app.refusal:
+        raise app.refusal.error()
     for source in app.sources:
         url, where = source.repo_url, display_url(source.repo_url)
         app.confinement.check_source(url, where)

@@ -10,6 +10,7 @@ from cede.config.apps.ignore_parsing import parse_ignore_rule
 from cede.config.apps.source import Helm, Source, parse_source, source_notes
 from cede.config.apps.sync_options import SyncOptions
 from cede.config.apps.sync_policy import Automated, Retry, parse_sync_policy
+from cede.config.errors import ConfigError
 from cede.config.files.place import Block, Metadata, Place
 from cede.config.manifest import Document, Origin
 
@@ -37,6 +38,18 @@ class Destination(Block, frozen=True):
 
 
 @dataclass(frozen=True)
+class Refusal:
+    """Why an Application cannot be run. Unlike an exception, it equals itself when it is read again."""
+
+    what: str
+    where: str
+    hint: str
+
+    def error(self) -> ConfigError:
+        return ConfigError(self.what, where=self.where, hint=self.hint)
+
+
+@dataclass(frozen=True)
 class Application:
     name: str
     namespace: str = ""  # The Application's own, not the destination's.
@@ -53,6 +66,7 @@ class Application:
     origin: Origin = field(default_factory=lambda: Origin("the command line"))
     notes: tuple[str, ...] = ()  # About fields that have no effect, each with its file and line.
     confinement: Confinement = field(default_factory=Confinement)
+    refusal: Refusal | None = None
 
     @property
     def prunes(self) -> bool:

@@ -95,4 +95,4 @@ def test_a_mistake_in_a_bare_list_has_its_line(tmp_path, number):
     with pytest.raises(
         ConfigError, match=f"apps.yaml:{text.splitlines().index('    oops: 1') + 1}: spec.oops"
     ):
-        load_apps([file])
+        raise load_apps([file]).apps[-1].refusal.error()

@@ -1,0 +1,1 @@
+"""Folders given with `-f` that Kustomize or Helm turns into Applications."""
