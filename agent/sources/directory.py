@@ -1,9 +1,12 @@
-"""A folder of plain manifests."""
+"""A folder of plain manifests and Jsonnet."""
 
 import posixpath
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+from cede.agent.sources.common.job import Job
 from cede.agent.sources.common.snapshot import Found, Kind, Snapshot
 from cede.agent.sources.git.objects import object_id
 from cede.agent.sources.parsed import FolderCache, ParsedFile
@@ -14,10 +17,48 @@ from cede.config.files.skipped import Skipped
 from cede.config.globs import glob_matches
 from cede.config.manifest import ObjectKey
 
+if TYPE_CHECKING:
+    from cede.agent.sources.jsonnet.evaluating import Evaluator
+
 _EXTENSIONS = (".yaml", ".yml", ".json", ".jsonnet")
 
 
-def render_directory(snapshot: Snapshot, folder: Found, options: Directory, cache: FolderCache) -> Parsed:
+class _JsonnetFiles(ExitStack):
+    def __init__(self, job: Job, options: Directory, cache: FolderCache) -> None:
+        super().__init__()
+        self._job, self._options, self._cache = job, options, cache
+
+    def parse(self, path: str, file: Found) -> Parsed:
+        budget, blob = self._job.snapshot.budget, self._evaluator.inputs
+        known, before = self._cache.get(path, blob), budget.spent
+        if known and all(self._blob_at(each) == then for each, then in known.imports.items()):
+            budget.spend(known.cost, _printable(path))
+            return known.parsed
+        parsed, tried = self._evaluator.evaluate(path, file)
+        imports = {each: self._blob_at(each) for each in tried}  # The file itself is the first.
+        return self._cache.put(path, blob, ParsedFile(budget.since(before), parsed, imports)).parsed
+
+    def _blob_at(self, path: str) -> str:
+        found = self._job.snapshot.find(path)
+        if found is None or found.is_folder:
+            return ""
+        return found.entry.id or object_id("blob", self._job.snapshot.read(found))
+
+    @cached_property
+    def _evaluator(self) -> "Evaluator":
+        from cede.agent.sources.jsonnet.evaluating import Evaluator
+
+        return Evaluator(self._job, self._options.jsonnet, self)
+
+
+def render_directory(job: Job, options: Directory, cache: FolderCache) -> Parsed:
+    with _JsonnetFiles(job, options, cache) as jsonnet:
+        return _render(job.snapshot, job.folder, options, cache, jsonnet)
+
+
+def _render(
+    snapshot: Snapshot, folder: Found, options: Directory, cache: FolderCache, jsonnet: _JsonnetFiles
+) -> Parsed:
     result = Parsed()
     for candidate in _candidates(snapshot, folder, options):
         name = _printable(candidate.path)
@@ -29,6 +70,8 @@ def render_directory(snapshot: Snapshot, folder: Found, options: Directory, cach
             result.skipped.append(Skipped(name, _names_in(snapshot, candidate, cache)))
         elif (file := _followed(snapshot, candidate)).is_folder:
             result.skipped.append(Skipped(name))
+        elif name.endswith(".jsonnet"):
+            result.extend(jsonnet.parse(candidate.path, file))
         else:
             result.extend(_parse(snapshot, file, cache))
     cache.save()
@@ -81,9 +124,6 @@ def _followed(snapshot: Snapshot, file: Found) -> Found:
 
 
 def _parse(snapshot: Snapshot, file: Found, cache: FolderCache) -> Parsed:
-    if file.path.endswith(".jsonnet"):
-        hint = "Render it in CI and commit the result, or leave it out with `directory.exclude`."
-        raise SourceError("cede does not support Jsonnet", where=file.path, hint=hint)
     data = None if file.entry.id else snapshot.read(file)
     blob = file.entry.id if data is None else object_id("blob", data)
     name, before = _printable(file.path), snapshot.budget.spent

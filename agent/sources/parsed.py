@@ -21,6 +21,7 @@ _INDEX = msgspec.json.Decoder(dict[str, msgspec.Raw])
 class ParsedFile(msgspec.Struct, frozen=True, array_like=True):
     cost: Cost
     parsed: reading.Parsed
+    imports: dict[str, str] = {}  # For Jsonnet: the blob at each path that was tried, or nothing.
 
 
 _FILE = msgspec.json.Decoder(ParsedFile)
@@ -49,7 +50,7 @@ class ParsedFolder:
         return file
 
     def save(self) -> None:
-        if not self._used.keys() <= self._stored.keys():
+        if any(self._stored.get(key) != file for key, file in self._used.items()):
             self._files.put(self._key, msgspec.json.encode(self._used))
 
 
@@ -104,6 +105,7 @@ def _reader_version() -> str:
     for module in [
         *sorted(Path(reading.__file__).parent.glob("*.py")),
         Path(__file__).with_name("directory.py"),
+        *sorted(Path(__file__).with_name("jsonnet").glob("*.py")),
     ]:
         version.update(module.read_bytes())
     return version.hexdigest()

@@ -194,7 +194,7 @@ class Renderer:
             case "directory":
                 options = job.source.directory or Directory()
                 cache = self._cache(f"{job.source.repo_url}\0{job.folder.path}\0{options}", remembered)
-                return render_directory(job.snapshot, job.folder, options, cache)
+                return render_directory(job, options, cache)
 
     def _cache(self, name: str, remembered: dict[str, RememberedFolder] | None) -> FolderCache:
         if remembered is None:

@@ -13,11 +13,24 @@ _FIXED_FIELDS = ("repoURL", "path", "chart", "targetRevision")
 _RENDER_FIRST = "Render the manifests in CI and commit the result, or use Helm or Kustomize."
 
 
+class JsonnetVariable(Block, frozen=True):
+    name: str
+    value: str = ""
+    code: bool = False
+
+
+class Jsonnet(Block, frozen=True):
+    ext_vars: tuple[JsonnetVariable, ...] = ()
+    tlas: tuple[JsonnetVariable, ...] = ()
+    libs: tuple[str, ...] = ()  # From the repository's root.
+
+
 class Directory(Block, frozen=True):
     recurse: bool = False
     include: str = ""
     exclude: str = ""
     disable_extension_filter: bool = False
+    jsonnet: Jsonnet = Jsonnet()
 
 
 class Replicas(Block, frozen=True):
@@ -110,7 +123,7 @@ class Source(Block, frozen=True):
 
 
 def parse_source(value: Any, place: Place) -> Source:
-    fields = _without_refused_renderers(place.spelt(value, ("plugin", "directory", *_FIXED_FIELDS)), place)
+    fields = _without_refused_renderers(place.spelt(value, ("plugin", *_FIXED_FIELDS)), place)
     source = place.convert(fields, Source)
     if source.chart and not fields.get("targetRevision"):
         raise place.error("a chart needs `targetRevision`", "Give its version, or a range such as 1.*.")
@@ -154,12 +167,7 @@ def source_notes(source: Source, place: Place) -> list[str]:
 def _without_refused_renderers(fields: dict[str, Any], place: Place) -> dict[str, Any]:
     if fields.get("plugin") is not None:
         raise place.at("plugin").unsupported("config management plugins", _RENDER_FIRST)
-    directory = place.at("directory").spelt(fields.get("directory"), ["jsonnet"])
-    # Argo CD writes `jsonnet: {}` into Applications that never used it.
-    if any(place.at("directory", "jsonnet").mapping(directory.get("jsonnet")).values()):
-        raise place.at("directory", "jsonnet").unsupported("Jsonnet", _RENDER_FIRST)
-    kept = {key: value for key, value in fields.items() if key != "plugin"}
-    return kept | {"directory": {key: value for key, value in directory.items() if key != "jsonnet"}}
+    return {key: value for key, value in fields.items() if key != "plugin"}
 
 
 def _check_location(source: Source, place: Place) -> None:

@@ -93,7 +93,6 @@ def test_a_mistake_is_named(more, message):
     ("more", "feature"),
     {
         "    plugin: {}": "config management plugins",
-        "    directory: {jsonnet: {libs: [a]}}": "Jsonnet",
         "    helm: {version: v2}": "Helm 2",
         "    repoURL: oci://registry.invalid/a": "OCI artifacts",
         "  sourceHydrator: {}": "the source hydrator",

@@ -34,7 +34,7 @@ def test_keys_are_read_in_any_case(written, proper):
     assert f"read as `{proper}`" in note
 
 
-@pytest.mark.parametrize("more", ["    Plugin: {}", "    directory: {Jsonnet: {libs: [a]}}"])
+@pytest.mark.parametrize("more", ["    Plugin: {}", "    PLUGIN: {name: a}"])
 def test_what_is_not_supported_is_refused_in_any_case(more):
     with pytest.raises(UnsupportedError):
         parse(more)

@@ -1,4 +1,4 @@
-"""What Helm and Kustomize are told about the source that they render."""
+"""What Helm, Kustomize and Jsonnet are told about the source that they render."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping

@@ -4,8 +4,8 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from cede.config.errors import ConfigError, SourceError
@@ -68,19 +68,26 @@ class Supervisor:
     def run(self, start: Callable[[], Process], *, task: str, where: str) -> Outcome:
         seconds = timeout()
         process = start()
+        with self.watching(process, task, where):
+            try:
+                output, complaint = process.communicate(timeout=seconds)
+            except subprocess.TimeoutExpired:
+                raise timed_out(task, where) from None
+        self.refuse_if_closed(task, where)
+        return Outcome(process.returncode == 0, output, complaint.decode(errors="replace"))
+
+    @contextmanager
+    def watching(self, process: Process, task: str, where: str) -> Iterator[None]:
+        """The process ends with the block, or with `close`."""
         try:
             with self._lock:
                 self._running.add(process)
-                self._refuse_if_closed(task, where)
-            output, complaint = process.communicate(timeout=seconds)
-        except subprocess.TimeoutExpired:
-            raise timed_out(task, where) from None
+                self.refuse_if_closed(task, where)
+            yield
         finally:
             with self._lock:
                 self._running.discard(process)
             kill(process)
-        self._refuse_if_closed(task, where)
-        return Outcome(process.returncode == 0, output, complaint.decode(errors="replace"))
 
     def close(self) -> None:
         with self._lock:
@@ -88,6 +95,6 @@ class Supervisor:
             for process in self._running:
                 _signal_group(process)
 
-    def _refuse_if_closed(self, task: str, where: str) -> None:
+    def refuse_if_closed(self, task: str, where: str) -> None:
         if self._closed:
             raise SourceError(f"{task} was stopped, because cede is shutting down", where=where)

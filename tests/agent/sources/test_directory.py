@@ -57,7 +57,7 @@ def test_documents_come_as_written_with_their_commit_and_lines(renderer, repo):
         ("../elsewhere", {}, "leads outside the repository"),
         ("/etc", {}, "leads outside the repository"),
         ("app", {"app/b.yaml": "apiVersion: v1\nkind: X\nmetadata:\n\tname: b\n"}, "app/b.yaml:4: invalid"),
-        ("app", {"app/b.jsonnet": "{}"}, "app/b.jsonnet: cede does not support Jsonnet"),
+        ("app", {"app/b.jsonnet": "{}"}, "has no `apiVersion`"),
         ("app", {"app/.argocd-source.yaml": "directory: 1"}, "app/.argocd-source.yaml: directory: expected"),
     ],
 )
