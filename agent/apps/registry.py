@@ -165,6 +165,13 @@ class Registry:
         """Among the apps rendered so far, on any cluster."""
         return self._wanted.get(key, ())
 
+    def children(self, name: str) -> list[str]:
+        return [child.name for child in self._defined.get(name, ((), ()))[0]]
+
+    def parents(self, name: str) -> list[str]:
+        """The other apps that define it."""
+        return [each for each in list(self._defined) if each != name and name in self.children(each)]
+
     def defines_apps(self, name: str) -> bool:
         return name in self._defined
 

@@ -106,6 +106,7 @@ settings_options = _gathered(
     ),
 )
 
+_NAMESPACE = click.option("-n", "--namespace", help="With --repo: the namespace of objects that name none.")
 _SOURCE_FLAGS = (
     click.option(
         "-f",
@@ -118,7 +119,7 @@ _SOURCE_FLAGS = (
     click.option("--repo", metavar="URL", help="A Git URL or local path, as one app."),
     click.option("--path", help="With --repo: the folder that holds the manifests.  [default: the root]"),
     click.option("--revision", help="With --repo: a branch, tag, commit or version range.  [default: HEAD]"),
-    click.option("-n", "--namespace", help="With --repo: the namespace of objects that name none."),
+    _NAMESPACE,
     click.option("--name", help="With --repo: the app's name.  [default: from the repo, path and namespace]"),
     click.option("--recurse", is_flag=True, help="With --repo: read subfolders too."),
 )
@@ -127,6 +128,8 @@ app_options = _gathered(
     "selection", Selection, click.argument("names", nargs=-1, metavar="[APP]..."), *_SOURCE_FLAGS
 )
 source_options = _gathered("selection", Selection, *_SOURCE_FLAGS)
+# For a command with a `-n` of its own, which must stand below it.
+root_options = _gathered("selection", Selection, *(each for each in _SOURCE_FLAGS if each is not _NAMESPACE))
 
 
 def output_option(*formats: str) -> _Option:

@@ -16,7 +16,7 @@ from cede.config.errors import ConfigError
 from cede.config.settings import Settings
 
 
-def app_set(selection: Selection) -> AppSet:
+def app_set(selection: Selection, *, survey: bool = False) -> AppSet:
     if selection.files and selection.repo:
         raise click.UsageError("Give either -f or --repo, not both.")
     if selection.repo:
@@ -35,7 +35,7 @@ def app_set(selection: Selection) -> AppSet:
         flag for flag in ("path", "revision", "namespace", "name", "recurse") if getattr(selection, flag)
     ]:
         raise click.UsageError(f"--{given[0]} goes with --repo. With -f, the Application says it.")
-    return load_apps(selection.files)
+    return load_apps(selection.files, survey=survey)
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from cede.agent.inspect.status import AppStatus, status_from_plan, status_from_r
 from cede.agent.kube.errors import Conflict
 from cede.agent.operations.app import AppReconciler, AppState
 from cede.agent.operations.syncs import SyncStatus
+from cede.agent.store.cached import EVERY_APP
 from cede.agent.store.shared_lease import Busy
 from cede.agent.sync.outcomes import WROTE
 from cede.config.errors import CedeError, ClusterError
@@ -81,8 +82,9 @@ class AppController:
         return held.findings if (held := self._held.get(name)) else None
 
     def state_changed(self, name: str) -> None:
-        if name in self._held:
-            self.queue.add(name)
+        for each in list(self._held) if name == EVERY_APP else [name]:
+            if each in self._held:
+                self.queue.add(each)
 
     def fetched(self, name: str, news: bool) -> None:
         reconciler = held.reconciler if (held := self._held.get(name)) else None
@@ -169,9 +171,7 @@ class AppController:
             status = replace(status, warnings=(*status.warnings, *policy.notes(plan)))
         else:
             status = replace(status_from_record(reconciler.target, state.record), source=describe_source(app))
-        status = with_holds(
-            replace(status, error=policy.failure), reconciler.target, app, self._registry.windows
-        )
+        status = with_holds(replace(status, error=policy.failure), reconciler.target, app, self._registry)
         history, contested = state.record.summary.history, tuple(policy.contested)
         findings = Findings(status=status, diff=diff, history=history, contested=contested)
         self._publish(held, findings, str(held.entry.error or ""))

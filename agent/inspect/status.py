@@ -2,7 +2,9 @@
 
 from msgspec.structs import replace
 
-from cede.agent.apps.holds import Windows, standing_holds
+from cede.agent.apps.holds import standing_holds
+from cede.agent.apps.registry import Registry
+from cede.agent.apps.roots.lineage import suspension_of
 from cede.agent.apps.target import Target
 from cede.agent.health.rules import app_health, counted_health
 from cede.agent.health.verdicts import Health, State
@@ -88,9 +90,13 @@ def status_from_record(target: Target, record: Record) -> AppStatus:
     )
 
 
-def with_holds(status: AppStatus, target: Target, app: Application | None, windows: Windows) -> AppStatus:
-    suspension = target.marks.suspension(status.name)
-    holds = standing_holds(app, suspension) + (windows.holds(app, target.clock()) if app else [])
+def with_holds(
+    status: AppStatus, target: Target, app: Application | None, registry: Registry | None
+) -> AppStatus:
+    suspension = suspension_of(status.name, target, registry)
+    holds = standing_holds(app, suspension) + (
+        registry.windows.holds(app, target.clock()) if app and registry else []
+    )
     return replace(status, suspended=suspension is not None, holds=tuple(holds))
 
 

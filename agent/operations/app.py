@@ -12,6 +12,7 @@ import msgspec
 from cede.agent.apps.holds import standing_holds
 from cede.agent.apps.registry import Registered, Registry
 from cede.agent.apps.rendered import RenderedApp
+from cede.agent.apps.roots.lineage import suspension_of
 from cede.agent.operations.autosync import AutoSync
 from cede.agent.operations.handback import hand_back
 from cede.agent.operations.result import Result, soonest
@@ -104,7 +105,7 @@ class AppReconciler:
 
     def holds(self, *, running: bool = False, manual: bool = False) -> list[str]:
         windows = self._registry.windows.holds(self.app, self.target.clock(), running=running, manual=manual)
-        return standing_holds(self.app, self.target.marks.suspension(self.app.name)) + windows
+        return standing_holds(self.app, suspension_of(self.app.name, self.target, self._registry)) + windows
 
     def changed(self, key: ObjectKey) -> None:
         with self._lock:

@@ -13,6 +13,7 @@ from cede.agent.store.record import Record, Summary
 from cede.agent.store.records import ROLE_LABEL, RecordError, RecordStore, state_name
 from cede.config.manifest import Manifest, ObjectKey, dig, labels
 
+EVERY_APP = "*"
 _CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", namespaced=True)
 
 
@@ -31,6 +32,12 @@ class CachedRecords(RecordStore):
         if not self.informer.ready():
             return super().get(key)
         return cached.manifest() if (cached := self.informer.get(key)) else None
+
+    def marks(self, role: str) -> list[Manifest]:
+        if not self.informer.ready():
+            return super().marks(role)
+        named = (x for key, x in self.informer.snapshot().items() if key.name.endswith(f".{ROLES[role]}"))
+        return [mark for each in named if labels(mark := each.manifest())[ROLE_LABEL] == role]
 
     def seen_at(self, app: str) -> float:
         return head.seen_at if (head := self.informer.get(self._key(state_name(app)))) else 0.0
@@ -78,6 +85,8 @@ class CachedRecords(RecordStore):
         return None
 
     def _changed(self, changed: Manifest) -> None:
+        if labels(changed).get(ROLE_LABEL) == "suspension":  # It holds the apps below it too.
+            self._on_change(EVERY_APP)
         if app := dig(changed, "data", "app"):
             self._on_change(app)
         elif summary := self._readable(changed):

@@ -19,9 +19,11 @@ ROLES = {"suspension": "suspended", "request": "request"}  # With the end of the
 class Suspension(Result, frozen=True, kw_only=True):
     since: str = ""
     reason: str = ""
+    parent: str = ""  # The app above that was suspended, if it is not this one. Never stored.
 
     def __str__(self) -> str:
-        return f"suspended since {self.since}" + (f": {self.reason}" if self.reason else "")
+        how = f" with its parent {self.parent}" if self.parent else ""
+        return f"suspended{how} since {self.since}" + (f": {self.reason}" if self.reason else "")
 
 
 class Marks:
@@ -32,6 +34,11 @@ class Marks:
         """A mark of any version suspends, so that a newer one fails safe."""
         mark = self._read(app, "suspension")
         return msgspec.convert(dig(mark, "data", default={}), Suspension) if mark else None
+
+    def suspended(self) -> list[str]:
+        with suppress(Forbidden):
+            return sorted(dig(mark, "data", "app", default="") for mark in self._records.marks("suspension"))
+        return []
 
     def suspend(self, app: str, now: str, reason: str = "") -> Suspension:
         """Suspending it again keeps the time, and the reason unless a new one is given."""

@@ -84,6 +84,13 @@ class RecordStore:
     def forget(self, app: str) -> None:
         """Free what is kept in memory of an app that this process no longer works on."""
 
+    def marks(self, role: str) -> list[Manifest]:
+        return self._cluster.list("", "ConfigMap", self.namespace, labels=f"{ROLE_LABEL}={role}").items
+
+    def summary(self, app: str) -> Summary:
+        head = self.get(self._key(state_name(app)))
+        return self._summary(head) if head else Summary(app)
+
     def summaries(self) -> list[Summary]:
         return sorted((self._summary(head) for head in self._heads()), key=lambda summary: summary.app)
 

@@ -1,1 +1,1 @@
-"""Folders given with `-f` that Kustomize or Helm turns into Applications."""
+"""The top of an installation: the folders given with `-f`, and what an app inherits from those above it."""

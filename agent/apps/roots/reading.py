@@ -60,8 +60,9 @@ class Reading:
         if lenient and file.name in KUSTOMIZATION_NAMES:
             self.warnings.append(f"{file}: not built; to use it, give its own folder to -f")
             return []
+        data = b"" if lenient else read_file(file)  # Even a survey stops for a mistyped argument.
         with self.attempt():
-            data = read_file(file)
+            data = read_file(file) if lenient else data
             parsed = read_manifests(data, "<stdin>" if str(file) == "-" else str(file), lenient=lenient)
             self.warnings += parsed.warnings
             return [Given(document, data, file.parent) for document in parsed.documents]

@@ -14,6 +14,7 @@ from cede.config.errors import ConfigError
 from cede.config.files.reading import read_yaml
 
 _CHART = "Chart.yaml"
+_BASES = ("resources", "bases", "components", "generators", "transformers")
 # What a kustomization can hold without changing the name or the spec of an Application that it lists.
 _ONLY_LISTING = """
     apiVersion kind metadata resources bases namespace images replicas
@@ -74,9 +75,8 @@ def _reached(kustomization: Path, seen: set[str]) -> Iterator[Path]:
             path = Path(os.path.normpath(kustomization.parent / text))
             if os.path.isfile(path):  # noqa: PTH113 (never raises)
                 yield path
-            elif key in ("resources", "bases", "components", "generators", "transformers"):
-                if base := root_at(path):
-                    yield from _reached(base.file, seen)
+            elif key in _BASES and (base := root_at(path)):
+                yield from _reached(base.file, seen)
     for home in list(values_at(settings, "helmglobals.charthome")) or ["charts"]:
         for chart in values_at(settings, "helmcharts.name"):
             yield from _below(kustomization.parent / str(home) / str(chart))

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from cede.agent.apps.workspace import Workspace
-from cede.agent.cli.options import Duration, output_option, settings_options
+from cede.agent.cli.options import Duration, Selection, output_option, root_options, settings_options
 from cede.agent.cli.output import print_json, say, tell
 from cede.agent.inspect.doctor.examining import Examination
 from cede.agent.inspect.doctor.findings import DoctorReport, Finding, HidingApp
@@ -21,7 +21,12 @@ _WIDEST = 100
 
 
 @click.command("doctor")
-@click.option("-n", "--namespace", default="", help="Examine this namespace alone.  [default: all]")
+@click.option("--migration", is_flag=True, help="Say which apps of an Argo CD installation can move to cede.")
+@click.option("--no-cluster", is_flag=True, help="With --migration: read the files and Git alone.")
+@root_options
+@click.option(
+    "-n", "--namespace", help="Examine this namespace alone; with --repo, as in `diff`.  [default: all]"
+)
 @click.option("--fix", is_flag=True, help="Hand stale fields back. It changes no value in any spec.")
 @click.option("--watch", is_flag=True, help="With --fix: keep doing so, until it is stopped.")
 @click.option(
@@ -31,9 +36,20 @@ _WIDEST = 100
 @output_option("text", "json")
 @settings_options
 def command(
-    namespace: str, fix: bool, watch: bool, interval: float, no_git: bool, output: str, settings: Settings
+    selection: Selection,
+    migration: bool,
+    no_cluster: bool,
+    fix: bool,
+    watch: bool,
+    interval: float,
+    no_git: bool,
+    output: str,
+    settings: Settings,
 ) -> None:
     """Find what rollouts have left behind in routes. Without --fix it only reads.
+
+    With --migration it lists each app of -f, --repo or --from-cluster instead: ready, ready with a
+    difference, or blocked.
 
     Exits with 0 if nothing is wrong any more, 1 if something is, and 2 for an error.
 
@@ -41,7 +57,17 @@ def command(
     Example:
       cede doctor -n shop
       cede doctor --fix --watch
+      cede doctor --migration -f apps/
     """
+    if migration:
+        from cede.agent.cli.migration import examine_installation
+
+        if fix or watch or no_git:
+            raise click.UsageError("--migration takes none of --fix, --watch and --no-git.")
+        raise SystemExit(examine_installation(selection, settings, output, cluster=not no_cluster))
+    namespace = selection.namespace or ""
+    if no_cluster or selection != Selection(namespace=selection.namespace):
+        raise click.UsageError("--no-cluster, and the flags that name apps, go with --migration.")
     if watch and not fix:
         raise click.UsageError("--watch goes with --fix.")
     if interval <= 0:

@@ -2,8 +2,9 @@
 
 import click
 
+from cede.agent.apps.roots.lineage import suspension_of
 from cede.agent.cli.options import Selection, app_options, settings_options
-from cede.agent.cli.output import say
+from cede.agent.cli.output import say, tell
 from cede.agent.cli.selecting import recorded_apps
 from cede.config.settings import Settings
 
@@ -23,3 +24,6 @@ def command(selection: Selection, settings: Settings) -> None:
     with recorded_apps(selection, settings) as recorded:
         for target, record in recorded:
             say(f"{record.app}: {'resumed' if target.marks.resume(record.app) else 'was not suspended'}")
+        for target, record in recorded:
+            if held := suspension_of(record.app, target, None):
+                tell(f"warning: {record.app} is still {held}")

@@ -6,7 +6,6 @@ from contextlib import suppress
 import click
 from msgspec.structs import replace
 
-from cede.agent.apps.holds import Windows
 from cede.agent.apps.registry import Registry
 from cede.agent.apps.target import Target
 from cede.agent.cli.options import EXIT_ERROR, Selection, app_options, output_option, settings_options
@@ -53,7 +52,7 @@ def command(selection: Selection, settings: Settings, output: str) -> None:
             apps = [_status(registry, app) for app in registry.select(selection.names)]
     else:
         with recorded_apps(selection, settings) as recorded:
-            apps = [_recorded(target, record, None, Windows()) for target, record in recorded]
+            apps = [_recorded(target, record, None, None) for target, record in recorded]
     if output == "json":
         print_json(StatusReport(apps=tuple(apps)))
     elif apps:
@@ -73,18 +72,18 @@ def _status(registry: Registry, app: Application) -> AppStatus:
             registry.workspace.target(app),
         )
         status = status_from_plan(plan, plan.report())
-        return with_holds(with_rollouts(status, target), target, app, registry.windows)
+        return with_holds(with_rollouts(status, target), target, app, registry)
     except CedeError as error:
         with suppress(CedeError):  # When Git is down, what is running matters all the more.
             target = registry.workspace.target(app)
-            return replace(
-                _recorded(target, target.records.load(app.name), app, registry.windows), error=str(error)
-            )
+            return replace(_recorded(target, target.records.load(app.name), app, registry), error=str(error))
         return AppStatus(name=app.name, error=str(error))
 
 
-def _recorded(target: Target, record: Record, app: Application | None, windows: Windows) -> AppStatus:
-    return with_holds(with_rollouts(status_from_record(target, record), target), target, app, windows)
+def _recorded(
+    target: Target, record: Record, app: Application | None, registry: Registry | None
+) -> AppStatus:
+    return with_holds(with_rollouts(status_from_record(target, record), target), target, app, registry)
 
 
 def _print(apps: list[AppStatus]) -> None:

@@ -14,7 +14,7 @@ from cede.config.settings import Settings
 @click.option("--reason", default="", help="Shown wherever the suspension is.")
 @settings_options
 def command(selection: Selection, settings: Settings, reason: str) -> None:
-    """Stop agents from syncing or healing an app, until `cede resume`.
+    """Stop agents from syncing or healing an app and the apps below it, until `cede resume`.
 
     Rollouts that are under way go on: `cede rollout pause` and `cede rollout abort` stop those.
 

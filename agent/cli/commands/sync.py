@@ -102,13 +102,15 @@ def command(
 
 def _check_holds(registry: "Registry", name: str, prefix: str) -> None:
     """A window may forbid it. A suspension binds only agents."""
+    from cede.agent.apps.roots.lineage import suspension_of
+
     app = registry.rendered(name).app
     target = registry.workspace.target(app)
     if holds := registry.windows.holds(app, target.clock(), manual=True):
         hint = "Wait, or give the window `manualSync: true`. Nothing was changed."
         raise CedeError(holds[0], where=f"project {app.project}", hint=hint)
-    if suspension := target.marks.suspension(name):
-        advice = f"This sync goes ahead; `cede resume {name}` lets agents sync it"
+    if suspension := suspension_of(name, target, registry):
+        advice = f"This sync goes ahead; `cede resume {suspension.parent or name}` lets agents sync it"
         tell(f"warning: {prefix}the app is {suspension}. {advice}")
 
 

@@ -74,3 +74,39 @@ def test_a_manual_sync_needs_the_windows_leave(app, requests):
     write_project(app, ALWAYS | {"manualSync": True})
     app.sync("-f", project)
     assert level(app) == "1"
+
+
+def test_suspending_a_parent_holds_its_grandchild(app, start, cede, requests):
+    automated = {"syncPolicy": {"automated": {"selfHeal": True}}}
+    root, team = app.sibling("root"), app.sibling("team")
+    root.configure(**automated)
+    root.commit(team.application(**automated))
+    team.commit(app.application(**automated))
+    app.commit(config_map(level="1"))
+
+    def verdict():
+        with requests() as made:
+            report = cede("doctor", "--migration", "-f", root.file, "-o", "json").json
+        assert report["comparedWithCluster"] and made.writes == []
+        return report["apps"][-1]["verdict"]
+
+    assert verdict() == "ready with a difference"
+    with start("-f", root.file) as agent:
+        agent.until_status("Synced")
+        assert verdict() == "ready"
+        agent.until(lambda: len(cede("status", "-o", "json").json["apps"]) == 3)
+        cede("suspend", "root")
+        agent.until(lambda: agent.metric("cede_app_suspended", app="shop"))
+        tamper(app)
+        agent.until_status("OutOfSync")
+    for flags in ((), ("-f", root.file)):
+        [status] = cede("status", "shop", *flags, "-o", "json").json["apps"]
+        assert status["suspended"] and "with its parent root" in status["holds"][0]
+    assert "still suspended with its parent root" in cede("resume", "shop").stderr
+
+    automate(app, selfHeal=True)
+    with start("-f", app.file) as agent:  # It knows of the parents from their records alone.
+        agent.until_status("OutOfSync")
+        assert level(app) == "tampered"
+        cede("resume", "root")
+        agent.until(lambda: level(app) == "1")

@@ -7,7 +7,7 @@ import pytest
 
 from cede.config.names import FINALIZER, LOANS_ANNOTATION
 from tests.agent.rollout.beside.shop import by_host, by_subset, prefix_and_weights, running, with_prefix
-from tests.support.apps import edited, managers
+from tests.support.apps import config_map, edited, managers
 from tests.support.argo import ARGO_CD, INSTANCE_LABEL, sync_as_argo_cd
 from tests.support.rollouts import rollout, service, with_image
 from tests.support.shared import ROOT
@@ -15,16 +15,16 @@ from tests.support.shared import ROOT
 PAGE = ROOT / "docs" / "migrating.md"
 
 
-def follow_step(app, heading):
+def follow_step(app, heading, page=PAGE):
     """Runs the `cede` commands under a heading of the page, and returns what they printed."""
-    [section] = (each for each in PAGE.read_text().split("\n#") if heading in each.partition("\n")[0])
+    [section] = (each for each in page.read_text().split("\n#") if heading in each.partition("\n")[0])
     commands = re.findall(r"^cede (.*)", "".join(section.split("```")[1::2]), flags=re.MULTILINE)
     assert commands
     output = ""
     for command in commands:
         names = {"apps/": app.file, "prod": app.namespace}
         outcome = app.cede(*(names.get(word, word) for word in shlex.split(command)), "--settle", "0")
-        assert outcome.exit_code in ((0, 1) if command.startswith("diff") else (0,)), (
+        assert outcome.exit_code in ((0, 1) if command.startswith(("diff", "doctor")) else (0,)), (
             f"cede {command}: {outcome.output}"
         )
         output += outcome.output
@@ -136,3 +136,15 @@ def test_objects_that_flux_applied_are_adopted_with_a_warning_while_it_claims_th
     assert (after["spec"], after["metadata"]["uid"]) == (before["spec"], before["metadata"]["uid"])
     app.tamper("VirtualService", "web", lambda live: live["metadata"].pop("labels", None))
     assert app.assert_converged().warnings == ""
+
+
+def test_the_guide_takes_an_app_over_from_argo_cd(app):
+    guide = PAGE.with_name("from-argo-cd.md")
+    app.commit(settings := config_map(level="1"))
+    sync_as_argo_cd(app.cluster, app.namespace, settings)
+    before = app.get("ConfigMap", "settings")
+    assert "shop: ready\n" in follow_step(app, "1. Ask the doctor", guide)
+    assert "still claims" in follow_step(app, "2. Compare", guide)
+    assert app.get("ConfigMap", "settings") == before
+    assert "Synced" in follow_step(app, "3. Hand over", guide)
+    assert app.get("ConfigMap", "settings")["metadata"]["uid"] == before["metadata"]["uid"]

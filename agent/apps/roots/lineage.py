@@ -1,0 +1,55 @@
+"""A suspension holds every app below the one that was suspended."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from cede.agent.apps.registry import Registry
+from cede.agent.apps.target import Target
+from cede.agent.store.marks import Suspension
+from cede.agent.store.records import RecordError
+
+
+def suspension_of(name: str, target: Target, registry: Registry | None) -> Suspension | None:
+    """Its own, or else the nearest one above it."""
+    return (
+        target.marks.suspension(name)
+        or (_from_registry(name, registry) if registry else None)
+        or _from_records(name, target, registry)
+    )
+
+
+def _from_registry(name: str, registry: Registry) -> Suspension | None:
+    for parent in _reach(name, registry.parents):
+        entry = registry.apps.get(parent)
+        # Its mark is in its own destination, which need not be the child's.
+        if found := registry.workspace.target(entry.app if entry else None).marks.suspension(parent):
+            return replace(found, parent=parent)
+    return None
+
+
+def _from_records(name: str, target: Target, registry: Registry | None) -> Suspension | None:
+    """For a parent that has not been read from Git: just after a start, in an outage, or with no -f."""
+
+    def children(app: str) -> Iterable[str]:
+        if registry and (entry := registry.apps.get(app)) and entry.current:
+            return registry.children(app)
+        with suppress(RecordError):
+            return target.records.summary(app).children
+        return ()
+
+    for parent in target.marks.suspended():
+        if name in _reach(parent, children) and (found := target.marks.suspension(parent)):
+            return replace(found, parent=parent)
+    return None
+
+
+def _reach(start: str, step: Callable[[str], Iterable[str]]) -> list[str]:
+    """Nearest first. An app may define itself, or its own parent."""
+    found, seen = [start], {start}
+    for name in found:
+        new = [each for each in step(name) if each not in seen]
+        seen.update(new)
+        found += new
+    return found[1:]
