@@ -18,7 +18,13 @@ from cede.diffing.results import SCHEMA_VERSION, Action, AppDiff, Result
 _PLACED = re.compile(r"(?P<file>[^\s:]+?)(?::(?P<line>\d+)|(?<=\.yaml)|(?<=\.yml)|(?<=\.json))(?:: | |\Z)")
 _EXPECTED = "still claims"  # Said of whatever Argo CD has synced, until it is stopped.
 _MEND = "Correct it, or leave this app with Argo CD."
-_ACCEPT = "Check that you can do without it; no file has to change."
+_CHECK = "Check that this is what you want."
+_REMEDIES = {  # For warnings, which have no hint of their own.
+    "was not given": "Give the AppProject's file with -f too.",
+    "metadata.finalizers": "Nothing, unless you rely on that: prune an app's objects before you remove it.",
+    "has no effect": "Check that you can do without it. No file has to change.",
+    "never runs": "Run it yourself when you need it.",
+}
 
 
 class Verdict(enum.StrEnum):
@@ -121,14 +127,15 @@ def _blocker(error: CedeError, origin: Origin) -> Item:
 
 
 def _difference(note: str, origin: Origin) -> Item:
-    return _item(note, origin, _ACCEPT, blocks=False)
+    remedy = next((remedy for words, remedy in _REMEDIES.items() if words in note), _CHECK)
+    return _item(note, origin, remedy, blocks=False)
 
 
 def _item(message: str, origin: Origin, remedy: str, *, blocks: bool) -> Item:
     """Messages begin with their place and end with their hint. The arguments are for those without."""
     what, _, hint = message.removeprefix(": ").partition("\n")
-    if origin.file and (rest := re.fullmatch(rf"{re.escape(origin.file)}:(\d+):? (.*)", what)):
-        origin, what = Origin(origin.file, int(rest[1])), rest[2]
+    if origin.file and (rest := re.fullmatch(rf"{re.escape(origin.file)}(?::(\d+))?:? (.*)", what)):
+        origin, what = Origin(origin.file, int(rest[1] or origin.line)), rest[2]
     elif placed := _PLACED.match(what):
         named = Origin(placed["file"], int(placed["line"] or 0))
         origin, what = named, what[placed.end() :]
