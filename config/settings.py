@@ -19,3 +19,4 @@ class Settings:
     settle: float = 5.0  # Seconds for the mesh to take up a write before one that depends on it.
     concurrency: int = 8  # Requests in flight at once.
     allow_local_analysis: bool = False  # For confined apps; the others always may.
+    health_scripts: Path | None = None  # A folder laid out like Argo CD's `resource_customizations`.

@@ -51,7 +51,7 @@ class Comparison:
             if not owner.is_ours and owner.manager != CONTROLLER_MANAGER:
                 fields = frozenset(
                     x
-                    for x in owner.paths - BARE_CONTAINERS
+                    for x in owner.paths - BARE_CONTAINERS - self._versions.marks
                     if not in_sent(x) and not is_marker(x, owner.manager)
                 )
                 for _, path in self._holders.paths(fields) if fields else ():

@@ -21,6 +21,7 @@ class Versions:
     live: Manifest
     recorded: Manifest | None = None  # What cede last applied, if it has a record of this very object.
     manager: str = SYNC_MANAGER  # Who applies it.
+    marks: fieldsets.FieldSet = frozenset()  # Argo CD's tracking label, which stays as its annotations do.
 
     @cached_property
     def owners(self) -> Owners:

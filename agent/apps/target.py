@@ -3,6 +3,7 @@
 import threading
 import time
 
+from cede.agent.health.scripts import Scripts
 from cede.agent.kube.client import Cluster
 from cede.agent.kube.clock import Clock
 from cede.agent.kube.pool import Pool
@@ -13,6 +14,7 @@ from cede.agent.store.lease import Lease
 from cede.agent.store.marks import Marks
 from cede.agent.store.records import RecordStore, state_name
 from cede.agent.store.shared_lease import SharedLease
+from cede.config.apps.argo.tracking import Tracking
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.settings import Settings
 
@@ -36,6 +38,7 @@ class Target:
         self.may_do_anything: bool | None = None  # Not asked yet.
         self.granted: dict[tuple[str, ...], float] = {}  # When RBAC last allowed whom what.
         self.confined: dict[str, bool] = {}  # By app, as defined now: its record may be older.
+        self.scripts, self.tracking = Scripts(), Tracking()  # The workspace puts in those of `argocd-cm`.
         self._leases: dict[str, SharedLease] = {}
         self._lock = threading.Lock()
 

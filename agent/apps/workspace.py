@@ -14,6 +14,7 @@ from cede.agent.apps.desired import Scope, Sorted, desired_state
 from cede.agent.apps.jq.worker import JqWorker
 from cede.agent.apps.rendered import RenderedApp
 from cede.agent.apps.target import Target
+from cede.agent.health.scripts import Scripts, read_folder
 from cede.agent.kube.client import Cluster, connect
 from cede.agent.kube.clock import Clock
 from cede.agent.kube.transport import Request
@@ -53,6 +54,8 @@ class Workspace:
         self.installation = installation or Installation()
         self.renderer = Renderer(settings.cache_dir, kustomize_options=self.argocd.kustomize_build_options)
         self.jq = JqWorker(self.argocd.jq_timeout)
+        self._folder_scripts = read_folder(settings.health_scripts) if settings.health_scripts else ()
+        self.scripts = Scripts(self.argocd.health_scripts + self._folder_scripts)
         self.targets: dict[str | None, Target] = {}  # By kubeconfig context.
         self._new_target, self._offline = new_target, offline
         self._lock = threading.Lock()
@@ -64,8 +67,13 @@ class Workspace:
         self.installation = installation
         self.renderer = Renderer(self.settings.cache_dir, kustomize_options=argocd.kustomize_build_options)
         self.jq = JqWorker(argocd.jq_timeout)
+        with self._lock:
+            scripts, self.scripts = self.scripts, Scripts(argocd.health_scripts + self._folder_scripts)
+            for target in self.targets.values():
+                self._equipped(target)
         renderer.close()
         jq.close()
+        scripts.close()
 
     def clusters(self) -> list[ClusterEntry]:
         return self.installation.clusters()
@@ -81,7 +89,7 @@ class Workspace:
             context = self._context_for(app.destination.name, app.destination.server, str(app.origin))
         with self._lock:
             if context not in self.targets:
-                self.targets = self.targets | {context: self._connect(context)}
+                self.targets = self.targets | {context: self._equipped(self._connect(context))}
             if app is not None:
                 self.targets[context].confined[app.name] = app.confinement.restricts
             return self.targets[context]
@@ -139,6 +147,7 @@ class Workspace:
 
     def close(self) -> None:
         self.jq.close()
+        self.scripts.close()
         self.renderer.close()
         for target in self.targets.values():
             target.close()
@@ -148,6 +157,10 @@ class Workspace:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _equipped(self, target: Target) -> Target:
+        target.scripts, target.tracking = self.scripts, self.argocd.tracking
+        return target
 
     def _connect(self, context: str | None) -> Target:
         if not self._offline:

@@ -104,6 +104,11 @@ settings_options = _gathered(
         "Let confined apps' analyses and webhooks call loopback and link-local addresses.",
         is_flag=True,
     ),
+    _setting(
+        "--health-scripts",
+        "A folder of Lua health checks, as GROUP/KIND/health.lua.",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+    ),
 )
 
 _NAMESPACE = click.option("-n", "--namespace", help="With --repo: the namespace of objects that name none.")

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 
 from cede.agent.health import canaries, workloads
+from cede.agent.health.scripts import Scripts
 from cede.agent.health.verdicts import (
     HEALTHY,
     Health,
@@ -37,10 +38,15 @@ def health_of(live: Manifest, get: Lookup = lambda _: None) -> Health | None:
     return _RULES.get(key.group_kind, _by_conditions)(live)
 
 
-def counted_health(live: Manifest, get: Lookup = lambda _: None) -> Health | None:
-    """As `health_of`, for an object's part in its app's health and in the wait between waves."""
-    ignored = annotations(live).get("argocd.argoproj.io/ignore-healthcheck") == "true"
-    return None if ignored else health_of(live, get)
+def counted_health(
+    live: Manifest, get: Lookup = lambda _: None, scripts: Scripts | None = None
+) -> Health | None:
+    """An object's part in its app's health and in the wait between waves. A script outranks `health_of`."""
+    if annotations(live).get("argocd.argoproj.io/ignore-healthcheck") == "true":
+        return None
+    if scripts and not dig(live, "metadata", "deletionTimestamp") and (script := scripts.find(live)):
+        return scripts.run(script, live)
+    return health_of(live, get)
 
 
 def app_health(objects: Iterable[State | None]) -> State:

@@ -4,7 +4,8 @@ import enum
 from typing import NamedTuple
 
 from cede.agent.health.rules import counted_health, health_of
-from cede.agent.health.verdicts import State
+from cede.agent.health.scripts import Scripts
+from cede.agent.health.verdicts import UNSEEN, State
 from cede.agent.kube.errors import Forbidden
 from cede.config.manifest import Manifest, ObjectKey, annotations, dig
 from cede.config.names import CANARY_KIND, DRIVEN_KINDS
@@ -33,14 +34,19 @@ class Pause(enum.Enum):
     GATE = enum.auto()  # A Canary's webhook, which is asked again and again.
 
 
-def obstacle_of(live: Manifest, get: Lookup) -> Obstacle | None:
+def obstacle_of(live: Manifest, get: Lookup, scripts: Scripts | None = None) -> Obstacle | None:
     """What keeps the next wave from starting. `get` finds a claim's class and a rollout's workload."""
-    health, kind = counted_health(live, get), ObjectKey.of(live).group_kind
-    if health is None or health.state == State.HEALTHY or kind in _NEVER_AWAITED:
+    health, kind = counted_health(live, get, scripts), ObjectKey.of(live).group_kind
+    script = scripts.find(live) if scripts else None
+    if health and script and kind in DRIVEN_KINDS and health_of(live, get) == UNSEEN:
+        health = UNSEEN  # A script cannot see that the workload has changed since this status was written.
+    insists = script is not None and not script.from_folder  # Whoever wrote it for this kind means it.
+    if health is None or health.state == State.HEALTHY or (kind in _NEVER_AWAITED and not insists):
         return None
     if health.state == State.DEGRADED:
         return Obstacle(f"it is {health.state}: {health.message}", failed=True)
-    if _is_parked(live) or (kind == ("", "PersistentVolumeClaim") and _awaits_a_pod(live, get)):
+    is_claim = kind == ("", "PersistentVolumeClaim")
+    if not insists and (_is_parked(live) or (is_claim and _awaits_a_pod(live, get))):
         return None
     return Obstacle(health.message or health.state)
 

@@ -7,6 +7,7 @@ from cede.agent.apps.registry import Registry
 from cede.agent.apps.roots.lineage import suspension_of
 from cede.agent.apps.target import Target
 from cede.agent.health.rules import app_health, counted_health
+from cede.agent.health.scripts import Scripts
 from cede.agent.health.verdicts import Health, State
 from cede.agent.plan.plan import Plan
 from cede.agent.rollout.view import RolloutView, describe
@@ -59,8 +60,12 @@ class StatusReport(Result, frozen=True, kw_only=True):
 
 
 def status_from_plan(plan: Plan, diff: AppDiff) -> AppStatus:
-    objects = [_object_status(x.key, x.live, x.diff, x.health) for x in plan.applies if x.wanted.tracked]
-    leaving = [_object_status(x.entry.key, x.live, x.diff) for x in plan.removals if x.diff]
+    objects = [
+        _object_status(plan.scripts, x.key, x.live, x.diff, x.health)
+        for x in plan.applies
+        if x.wanted.tracked
+    ]
+    leaving = [_object_status(plan.scripts, x.entry.key, x.live, x.diff) for x in plan.removals if x.diff]
     hidden = (
         f"{each.key}: {change.by} hides a Git edit to {change.path}"
         for each in diff.objects
@@ -81,7 +86,11 @@ def status_from_plan(plan: Plan, diff: AppDiff) -> AppStatus:
 def status_from_record(target: Target, record: Record) -> AppStatus:
     """All that can be said without Git."""
     found = target.reader.read(dict.fromkeys(key for key, x in record.entries.items() if not x.retired))
-    objects = [_object_status(key, x, None) for key, x in found.items() if not isinstance(x, CedeError)]
+    objects = [
+        _object_status(target.scripts, key, x, None)
+        for key, x in found.items()
+        if not isinstance(x, CedeError)
+    ]
     return replace(
         _from_summary(record.summary),
         health=app_health(each.health for each in objects) if objects else State.UNKNOWN,
@@ -135,10 +144,14 @@ def _operation_status(running: Operation) -> OperationStatus:
 
 
 def _object_status(
-    key: ObjectKey, live: Manifest | None, diff: ObjectDiff | None, health: Health | None = None
+    scripts: Scripts | None,
+    key: ObjectKey,
+    live: Manifest | None,
+    diff: ObjectDiff | None,
+    health: Health | None = None,
 ) -> ObjectStatus:
     if live and "kind" in live:  # An outline comes with its health.
-        health = counted_health(live)
+        health = counted_health(live, scripts=scripts)
     return ObjectStatus(
         **key._asdict(),
         action=diff.action if diff else None,

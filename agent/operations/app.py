@@ -205,7 +205,7 @@ class AppReconciler:
         if self.entry.error and not (request and request.manual):
             choices = replace(choices, prune=False)
         self.policy.start_afresh(current.rendering.revision)
-        self.memory.begin(current, record)
+        self.memory.begin(current, record, self.target.scripts)
         return Planner(self._registry, current, choices, self.memory, record)
 
     def _sync(self, planner: Planner, plan: Plan, request: SyncRequest | None) -> Result[SyncStatus] | None:

@@ -38,7 +38,7 @@ def hand_back(
     )
     claims = Claims(target, desired, cache(target.cluster.get))
     keepers = ReplicaKeepers(target.reader, desired, set())
-    comparer = Comparer(target, claims, keepers, app.ignore_rules, jq, validate_new=False)
+    comparer = Comparer(target, claims, keepers, app.ignore_rules, jq, validate_new=False, app=app.name)
     steps = [comparer.compare(recorded[key], live, record.entries[key]) for key, live in borrowed.items()]
     owed = [step for step in steps if step.diff.stale_managers and not step.error]
     if not owed:

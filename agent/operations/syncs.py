@@ -60,7 +60,7 @@ class Syncs:
             if operation and is_render_of(operation.request, plan.rendered):
                 self._progress(f"carrying on the sync of {short_revision(operation.request.revision)}")
                 ours = operation
-            elif operation and (hook := running_hook(self._target.reader, operation)) and self._left(request):
+            elif operation and (hook := running_hook(self._target, operation)) and self._left(request):
                 return self._wait(SyncStatus(result_of(plan, []), plan.record, hook), request)
         operation = replace(
             ours or new_operation(plan, request, self._target), request=request, waited=self._waited

@@ -19,14 +19,14 @@ from cede.agent.plan.traffic.compose import Composed, Composer
 from cede.agent.store.record import Entry, encoded
 from cede.config.apps.ignore import IgnoreRule
 from cede.config.errors import CedeError
-from cede.config.manifest import Manifest, api_version, dig, digest, uid
+from cede.config.manifest import Manifest, api_version, dig, digest, labels, uid
 from cede.config.names import CONTROLLER_MANAGER, SYNC_MANAGER
 from cede.config.secrets import is_secret
 from cede.diffing import ownership
 from cede.diffing.applying import namespaces
 from cede.diffing.applying.takeover import Takeover, takeover, usurpers_of
 from cede.diffing.changes import Comparison, edits_between
-from cede.diffing.fieldsets import FieldSet
+from cede.diffing.fieldsets import FieldSet, field_path
 from cede.diffing.ignoring import Ignored, ignore
 from cede.diffing.masking import holds_unrecorded, masked_pair, storable
 from cede.diffing.normalising import comparable, fingerprint
@@ -47,6 +47,7 @@ class Comparer:
     rules: tuple[IgnoreRule, ...]
     jq: Jq
     validate_new: bool
+    app: str = ""
 
     def compare(self, wanted: Wanted, live: Manifest | None, entry: Entry | None) -> Apply:
         """Never writes. One object's failure is its own, unless the cluster is out of reach."""
@@ -100,7 +101,10 @@ class _Existing:
         recorded = storable(wanted.manifest) if self.git_unchanged else entry.synced() if entry else None
         # What cede adds by itself has no record, and takes nothing from anyone.
         recorded = recorded if wanted.tracked else wanted.manifest
-        self.versions = Versions(wanted.manifest, live, recorded, wanted.manager)
+        tracking = comparer.target.tracking
+        self.label = tracking.label if tracking.labels_as(live, comparer.app) else ""
+        marks = frozenset([field_path("metadata", "labels", self.label)] if self.label else ())
+        self.versions = Versions(wanted.manifest, live, recorded, wanted.manager, marks)
         self.warnings: list[str] = []
         if dig(live, "metadata", "deletionTimestamp"):
             self.warnings.append(
@@ -226,6 +230,7 @@ class _Existing:
             frozenset(composed.resting_roots),
             matches=ignored.matches,
             warnings=tuple(self.warnings),
+            labelled_by_argo=bool(self.label),
         )
 
     def _ignore(self, composer: Composer) -> Ignored:
@@ -238,6 +243,13 @@ class _Existing:
                 self.warnings.append(
                     f"{key}: Git's `replicas: {count}` has no effect, as it is scaled by {keeper}"
                 )
+        if self.label and labels(self.wanted.manifest).get(self.label) not in (
+            None,
+            labels(self.live)[self.label],
+        ):
+            # Argo CD wrote the app's name over Git's value, which is often a chart's release name.
+            pointer = "/metadata/labels/" + self.label.replace("/", "~1")
+            rules += (IgnoreRule("Argo CD's tracking label", json_pointers=(pointer,), system_wide=True),)
         if not rules:
             return Ignored(self.wanted.manifest)
         versions = replace(self.versions, live=composer.without_traffic(self.live))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cede.agent.apps.rendered import RenderedApp
 from cede.agent.health.rules import counted_health
+from cede.agent.health.scripts import Scripts
 from cede.agent.plan.steps import Apply
 from cede.agent.store.record import Entry, Record
 from cede.config.manifest import Manifest, ObjectKey, annotations, labels, uid
@@ -25,8 +26,9 @@ class Memory:
         self._compact = compact
         self._rendered: RenderedApp | None = None
         self._entries: dict[ObjectKey, Entry] = {}
+        self._scripts: Scripts | None = None
 
-    def begin(self, rendered: RenderedApp, record: Record) -> None:
+    def begin(self, rendered: RenderedApp, record: Record, scripts: Scripts | None = None) -> None:
         """Forget what another commit has outdated."""
         if rendered is not self._rendered:
             before, after = self._rendered.desired.objects if self._rendered else {}, rendered.desired.objects
@@ -34,7 +36,9 @@ class Memory:
             self.forget(list(self.steps) if any(key.kind in _FAR_REACHING for key in edited) else edited)
         if not rendered.app.options.respect_ignore_differences:
             self.steps.clear()  # One object's drift changes the rules for all.
-        self._rendered, self._entries = rendered, record.entries
+        if scripts is not self._scripts:
+            self.steps.clear()
+        self._rendered, self._entries, self._scripts = rendered, record.entries, scripts
 
     def forget(self, keys: Iterable[ObjectKey]) -> None:
         for key in keys:
@@ -47,7 +51,8 @@ class Memory:
             return step
         if self._compact and step.live and not step.writes and key.group_kind not in DRIVEN_KINDS:
             news = None if step.entry == entry else step.entry
-            step = replace(step, live=_outline(step.live), entry=news, health=counted_health(step.live))
+            health = counted_health(step.live, scripts=self._scripts)
+            step = replace(step, live=_outline(step.live), entry=news, health=health)
         self.steps[key] = replace(step, remembered=True) if step.writes else step
         return step
 

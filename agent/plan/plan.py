@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cede.agent.apps.rendered import Hook, RenderedApp, describe_source
+from cede.agent.health.scripts import Scripts
 from cede.agent.plan.steps import Apply, Choices, Removal
 from cede.agent.store.operation import SyncRequest
 from cede.agent.store.record import Record, encoded
@@ -23,6 +24,7 @@ class Plan:
     rules: tuple[RuleUse, ...] = ()
     warnings: tuple[str, ...] = ()
     approximate: bool = False
+    scripts: Scripts | None = None  # For the health of what it found.
 
     @property
     def errors(self) -> list[Apply]:

@@ -73,6 +73,7 @@ class Planner:
             rendered.app.ignore_rules,
             partial(registry.workspace.jq.paths, app=rendered.app.name),
             validate_new=not choices.syncing,
+            app=rendered.app.name,
         )
 
     def plan(self) -> Plan:
@@ -91,11 +92,19 @@ class Planner:
             self.found
         )
         self.warnings += [*rule_warnings, *(warning for step in steps for warning in step.warnings)]
-        self.warnings += foreign_claims(step.live for step in steps if step.live and step.wanted.tracked)
+        self.warnings += foreign_claims(steps, app.name)
         self._note_lost_record(steps)
         warnings = tuple(dict.fromkeys(self.warnings))
         return Plan(
-            self.rendered, self.record, self.choices, steps, removals, rules, warnings, self.approximate
+            self.rendered,
+            self.record,
+            self.choices,
+            steps,
+            removals,
+            rules,
+            warnings,
+            self.approximate,
+            self.target.scripts,
         )
 
     def replan(self, step: Apply) -> Apply:

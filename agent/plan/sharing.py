@@ -87,9 +87,14 @@ def _agrees(neighbours: Neighbours, app: str, step: Apply, path: FieldPath) -> b
     return theirs is None or namespaces.marks(theirs.manifest).get(path, value) == value
 
 
-def foreign_claims(objects: Iterable[Manifest]) -> list[str]:
+def foreign_claims(steps: Iterable[Apply], app: str) -> list[str]:
     """A warning for each other tool whose marks are still on the app's objects."""
-    counts = Counter(filter(None, map(_claimant, objects)))
+    claimants = (
+        f"Argo CD's app {app}" if step.labelled_by_argo else _claimant(step.live)
+        for step in steps
+        if step.live and step.wanted.tracked
+    )
+    counts = Counter(filter(None, claimants))
     return [
         f"{tool} still claims {count} of these objects; make sure that it no longer syncs or prunes them"
         for tool, count in sorted(counts.items())

@@ -32,6 +32,7 @@ class Apply:
     update: Manifest | None = None  # The whole object to send instead, where an apply will not do.
     health: Health | None = None  # Set where only an outline of `live` is kept.
     remembered: bool = False  # What it rests on may have changed unseen, so it is planned again in its turn.
+    labelled_by_argo: bool = False  # It has Argo CD's tracking label for this app.
 
     @property
     def key(self) -> ObjectKey:

@@ -67,7 +67,7 @@ class Executor:
         self.journal = Journal(plan, operation, writes, target.records.through(cluster))
         as_the_app = cluster.impersonating(operation.user) if operation.user else cluster
         self._writer = Writer(as_the_app, target.reader, replan)
-        self._hooks = Hooks(as_the_app, target.reader, self.journal)
+        self._hooks = Hooks(as_the_app, target, self.journal)
 
     def advance(self, *, overdue: bool) -> Waiting | None:
         """None once the sync is over. `overdue` turns a wait into a failure."""
@@ -164,7 +164,8 @@ class Executor:
         operation = self.journal.operation
         touched = {*operation.awaited, *(step.key for step in written)}
         gated = (x for x in wave.steps if x.wanted.tracked and (operation.deploys or x.key in touched))
-        require_health(self._target.reader, {x.key: api_version(x.wanted.manifest) for x in gated})
+        versions = {x.key: api_version(x.wanted.manifest) for x in gated}
+        require_health(self._target.reader, self._target.scripts, versions)
 
     def _apply_all(self, steps: list[Apply], *, healing: bool = False) -> None:
         setbacks: dict[ObjectKey, _Setback] = {}

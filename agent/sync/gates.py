@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from cede.agent.apps.desired import Wanted
+from cede.agent.health.scripts import Scripts
 from cede.agent.health.waits import obstacle_of, pause_of
 from cede.agent.kube.discovery import Discovery
 from cede.agent.kube.reader import Reader
@@ -30,24 +31,24 @@ class Unhealthy(CedeError):
         self.key = key
 
 
-def obstacle(key: ObjectKey, live: Manifest | CedeError | None, reader: Reader) -> str:
+def obstacle(key: ObjectKey, live: Manifest | CedeError | None, reader: Reader, scripts: Scripts) -> str:
     """Why the object is not healthy yet. Raises where waiting will not help."""
     if isinstance(live, CedeError):
         raise live
     if live is None:
         raise Unhealthy(key, "it was deleted before it was seen to be healthy")
-    found = obstacle_of(live, reader.get)
+    found = obstacle_of(live, reader.get, scripts)
     if found and found.failed:
         raise Unhealthy(key, found.reason)
     return f"{key} ({found.reason})" if found else ""
 
 
-def require_health(reader: Reader, versions: Mapping[ObjectKey, str | None]) -> None:
+def require_health(reader: Reader, scripts: Scripts, versions: Mapping[ObjectKey, str | None]) -> None:
     """A cache may lag behind another process's write, so it is believed only when it says to wait."""
     if reader is not reader.direct:
         with suppress(Unhealthy):
-            _require_health(reader, versions)
-    _require_health(reader.direct, versions)
+            _require_health(reader, scripts, versions)
+    _require_health(reader.direct, scripts, versions)
 
 
 def require_gone(reader: Reader, key: ObjectKey, its_uid: str) -> None:
@@ -64,9 +65,9 @@ def require_served(discovery: Discovery, crd: Wanted) -> None:
         raise Waiting([crd.key], f"{kind} to be served", poll=_UNTIL_SERVED)
 
 
-def _require_health(reader: Reader, versions: Mapping[ObjectKey, str | None]) -> None:
+def _require_health(reader: Reader, scripts: Scripts, versions: Mapping[ObjectKey, str | None]) -> None:
     found = reader.read(versions)
-    awaited = {key: why for key in versions if (why := obstacle(key, found[key], reader))}
+    awaited = {key: why for key in versions if (why := obstacle(key, found[key], reader, scripts))}
     if awaited:
         timed = [key for key in awaited if not _is_rolling_out(key, found[key])]
         keys = timed or list(awaited)

@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from cede.agent.apps.ordering import delete_policies, hook_phases
 from cede.agent.apps.rendered import Hook
+from cede.agent.apps.target import Target
 from cede.agent.health.rules import counted_health
 from cede.agent.kube.client import Cluster
 from cede.agent.kube.errors import Conflict
-from cede.agent.kube.reader import Reader
 from cede.agent.plan.prediction import put_new
 from cede.agent.store.operation import HookRun, Operation
 from cede.agent.sync.gates import Unhealthy, Waiting, obstacle, require_gone
 from cede.agent.sync.journal import Journal
+from cede.config.apps.argo.tracking import TRACKING_ID, Tracking
 from cede.config.errors import ConfigError
 from cede.config.manifest import Manifest, ObjectKey, annotations, digest, labels, uid
 from cede.config.names import SYNC_MANAGER
@@ -33,7 +34,7 @@ _ARGO_MANAGERS = ("argocd-controller", "argocd-application-controller")
 @dataclass(frozen=True)
 class Hooks:
     cluster: Cluster  # Guarded by the Lease.
-    reader: Reader
+    target: Target
     journal: Journal
 
     def key_of(self, hook: Hook) -> ObjectKey:
@@ -64,7 +65,8 @@ class Hooks:
             marks = {**annotations(manifest), HOOK_OF: self.journal.record.app, _HOOK_RUN: token}
             metadata = {**manifest["metadata"], "name": key.name, "annotations": marks}
             live = put_new(self.cluster, {**manifest, "metadata": metadata}, SYNC_MANAGER)
-        self.journal.note_run(replace(run, uid=uid(live), inert=counted_health(live) is None))
+        inert = counted_health(live, scripts=self.target.scripts) is None
+        self.journal.note_run(replace(run, uid=uid(live), inert=inert))
 
     def require_success(self, hooks: list[Hook]) -> None:
         """Each one's end is noted, since a finished Job may be gone before the others have ended."""
@@ -74,7 +76,7 @@ class Hooks:
             if run is None or run.state != "running":
                 continue
             try:
-                _require_end(self.reader, run)
+                _require_end(self.target, run)
                 self.journal.note_run(replace(run, state="succeeded"))
                 self.journal.note(run.key, "ran", f"{hook.phase.name} hook")
             except Waiting as waiting:
@@ -100,19 +102,19 @@ class Hooks:
     def _remove(self, left: Manifest) -> None:
         key, record = ObjectKey.of(left), self.journal.record
         entry = record.entries.get(key)  # It was an ordinary object until now.
-        if not (is_hook_of(left, record.app) or (entry and entry.uid == uid(left))):
+        if not (is_hook_of(left, record.app, self.target.tracking) or (entry and entry.uid == uid(left))):
             what = "an object of this hook's name exists, and is not this app's hook"
             raise ConfigError(what, where=key, hint="Delete it, or rename the hook.")
         if "deletionTimestamp" not in left["metadata"]:
             self.cluster.delete(key, uid(left))
-        require_gone(self.reader, key, uid(left))
+        require_gone(self.target.reader, key, uid(left))
 
 
-def running_hook(reader: Reader, operation: Operation) -> Waiting | None:
+def running_hook(target: Target, operation: Operation) -> Waiting | None:
     """No later sync cuts a hook short, or starts a second copy beside it."""
     for run in (each for each in operation.hooks if each.state == "running"):
         try:
-            _require_end(reader, run)
+            _require_end(target, run)
         except Waiting as waiting:
             return waiting
         except Unhealthy:
@@ -120,26 +122,27 @@ def running_hook(reader: Reader, operation: Operation) -> Waiting | None:
     return None
 
 
-def is_hook_of(live: Manifest, app: str) -> bool:
+def is_hook_of(live: Manifest, app: str, argo: Tracking) -> bool:
     marks, key = annotations(live), ObjectKey.of(live)
     if marks.get(HOOK_OF) == app:
         return applied_by_cede(live)  # A copy of the annotation proves nothing.
     # Otherwise it may be Argo CD's last run, from before the move to cede.
-    if tracking := marks.get("argocd.argoproj.io/tracking-id"):
+    if tracking := marks.get(TRACKING_ID):
         instance, _, identity = tracking.partition(":")
         # For a cluster-scoped object, Argo CD puts the destination's namespace there.
         place = re.escape(key.namespace) or "[^/]*"
         named = re.fullmatch(rf".*/{key.kind}:{place}/{re.escape(key.name)}", identity)
-        return bool(named) and instance.rpartition("_")[2] == app
+        return bool(named) and instance.rpartition("_")[2] == app and not argo.is_foreign(live)
     # Helm uses the label too, and any chart may set it.
     managers = {entry.get("manager") for entry in live["metadata"].get("managedFields", ())}
-    instances = {labels(live).get(name, "").rpartition("_")[2] for name in _INSTANCE_LABELS}
+    instances = {labels(live).get(name, "").rpartition("_")[2] for name in (*_INSTANCE_LABELS, argo.label)}
     is_hook = bool(hook_phases(live)) and (app in instances or not managers.isdisjoint(_ARGO_MANAGERS))
     return is_hook and app in {*instances, *labels(live).values()}
 
 
-def _require_end(reader: Reader, run: HookRun) -> None:
+def _require_end(target: Target, run: HookRun) -> None:
+    reader = target.reader
     reader.watch([run.key])
     live = reader.direct.get(run.key)
-    if why := obstacle(run.key, live if run.uid in ("", uid(live)) else None, reader):
+    if why := obstacle(run.key, live if run.uid in ("", uid(live)) else None, reader, target.scripts):
         raise Waiting([run.key], why)

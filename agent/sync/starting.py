@@ -70,7 +70,7 @@ def _inherited(plan: Plan, request: SyncRequest, target: Target) -> Iterator[Hoo
     elif before.error and is_render_of(before.request, plan.rendered):
         for run in before.hooks:
             passed = run.state == "succeeded" and not (run.inert or request.manual)
-            if passed or (run.uid and running_hook(target.reader, replace(before, hooks=(run,)))):
+            if passed or (run.uid and running_hook(target, replace(before, hooks=(run,)))):
                 yield run
 
 
@@ -100,7 +100,7 @@ def _left_by_an_older_release(plan: Plan, target: Target) -> Iterator[HookRun]:
 
 def _has_failed(live: Manifest, target: Target) -> bool:
     try:
-        obstacle(ObjectKey.of(live), live, target.reader)
+        obstacle(ObjectKey.of(live), live, target.reader, target.scripts)
     except Unhealthy:
         return True
     return False

@@ -4,6 +4,8 @@ import shlex
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cede.config.apps.argo.health_scripts import HealthScript, target_of
+from cede.config.apps.argo.tracking import METHODS, Tracking
 from cede.config.apps.ignore import IgnoreRule
 from cede.config.apps.ignore_parsing import parse_ignore_rule
 from cede.config.durations import parse_duration
@@ -19,8 +21,6 @@ _CUSTOMIZATIONS = "resource.customizations"
 _JQ_TIMEOUT_KEYS = ("controller.ignore.normalizer.jq.timeout", "ignore.normalizer.jq.timeout")
 _RULE_LISTS = ("jsonPointers", "jqPathExpressions", "managedFieldsManagers")
 _IDLE_CUSTOMIZATIONS = {
-    "health": "cede runs no Lua, and judges custom resources by their conditions",
-    "useOpenLibs": "cede runs no Lua",
     "actions": "it is for Argo CD's web page",
     "knownTypeFields": "the server's dry run normalises values",
     "ignoreResourceUpdates": "it only tunes Argo CD's refreshes",
@@ -72,6 +72,8 @@ class ArgoSettings:
     exclusions: tuple[ResourceFilter, ...] = ()
     inclusions: tuple[ResourceFilter, ...] = ()
     jq_timeout: float = 1.0
+    health_scripts: tuple[HealthScript, ...] = ()
+    tracking: Tracking = Tracking()  # noqa: RUF009 (immutable)
     notes: tuple[str, ...] = ()
 
     def excludes(self, group: str, kind: str, server: str) -> bool:
@@ -93,7 +95,13 @@ def with_config_map(settings: ArgoSettings, document: Document, data: bytes = b"
         return settings
     at = replace(place.at("resource.compareoptions"), forgiving=True)
     compare = at.convert(_embedded(entries.get("resource.compareoptions"), at), _CompareOptions)
-    rules, notes = _customizations(entries, place)
+    customizations = _combined_form(entries, place) | _split_form(entries, place)
+    rules, notes = _ignore_rules(customizations)
+    notes += tuple(
+        f"{place.at(key)}: has no effect: cede runs the one kustomize that is installed"
+        for key in entries
+        if key.startswith(("kustomize.buildOptions.", "kustomize.path.", "kustomize.version."))
+    )
     if compare.ignore_aggregated_roles:
         rules += (replace(_AGGREGATED_ROLES, label=f"{at.origin} ignoreAggregatedRoles"),)
     if compare.ignore_resource_status_field != "all":
@@ -104,6 +112,8 @@ def with_config_map(settings: ArgoSettings, document: Document, data: bytes = b"
         kustomize_build_options=_arguments(entries, "kustomize.buildOptions", place),
         exclusions=_filters(entries, "resource.exclusions", place),
         inclusions=_filters(entries, "resource.inclusions", place),
+        health_scripts=_health_scripts(customizations),
+        tracking=_tracking(entries, place),
         notes=(*notes, *noted),
     )
 
@@ -139,13 +149,32 @@ def _filters(entries: dict[str, str], key: str, data: Place) -> tuple[ResourceFi
     return filters
 
 
-def _customizations(entries: dict[str, str], data: Place) -> tuple[tuple[IgnoreRule, ...], tuple[str, ...]]:
-    settings = _combined_form(entries, data) | _split_form(entries, data)
+def _tracking(entries: dict[str, str], data: Place) -> Tracking:
+    key = "application.resourceTrackingMethod"
+    if (method := entries.get(key, "")) not in ("", *METHODS):
+        data.at(key).note(f"is none of {', '.join(METHODS)}, and is read as annotation, as in Argo CD")
+        method = "annotation"
+    label = entries.get("application.instanceLabelKey") or Tracking.label
+    return Tracking(method, label, entries.get("installationID", ""))
+
+
+def _health_scripts(settings: "_Settings") -> tuple[HealthScript, ...]:
+    scripts = []
+    for (setting, group, kind), (text, place) in settings.items():
+        if setting == "health" and (source := place.text(text)):
+            flag, at = settings.get(("useOpenLibs", group, kind), (False, place))
+            if (word := str(flag or False).lower()) not in ("1", "t", "true", "0", "f", "false"):
+                raise at.error("expected true or false")
+            scripts.append(HealthScript(target_of(group, kind), source, word in ("1", "t", "true")))
+    return tuple(scripts)
+
+
+def _ignore_rules(settings: "_Settings") -> tuple[tuple[IgnoreRule, ...], tuple[str, ...]]:
     rules, notes = [], {}
     for (setting, group, kind), (text, place) in settings.items():
         if setting in _IDLE_CUSTOMIZATIONS:
             notes[setting] = f"{place}: has no effect: {_IDLE_CUSTOMIZATIONS[setting]}"
-        elif lists := place.spelt(_embedded(text, place), _RULE_LISTS):
+        elif setting == "ignoreDifferences" and (lists := place.spelt(_embedded(text, place), _RULE_LISTS)):
             place.refuse_unknown(lists, _RULE_LISTS)
             label = f"{place.origin} {' '.join(map(str, place.path[1:3]))}"
             rules.append(
@@ -156,7 +185,7 @@ def _customizations(entries: dict[str, str], data: Place) -> tuple[tuple[IgnoreR
 
 # Both forms give {(setting, group, kind): (text, place)}.
 _Settings = dict[tuple[str, str, str], tuple[Any, Place]]
-_SETTING_NAMES = ("ignoreDifferences", *_IDLE_CUSTOMIZATIONS)
+_SETTING_NAMES = ("ignoreDifferences", "health", "useOpenLibs", *_IDLE_CUSTOMIZATIONS)
 
 
 def _combined_form(entries: dict[str, str], data: Place) -> _Settings:

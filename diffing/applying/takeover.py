@@ -51,7 +51,7 @@ def takeover(
         path
         for path in filter(unwanted, theirs)
         if (in_base(path) or path in usurpers or (replacing and path[:2] not in _KEPT_BY_A_REPLACE))
-        and not is_marker(path, "")
+        and not (is_marker(path, "") or path in versions.marks)
     }
     yielded = [_yielded(versions, owner) for owner in owners]
     if not dropped and not any(yielded):
@@ -96,7 +96,7 @@ def _yielded(versions: Versions, owner: Owner) -> FieldSet:
     """What a tool that applied this object before cede gives up."""
     if not owner.is_deployer or versions.recorded is not None:
         return frozenset()
-    return frozenset(path for path in owner.paths if not is_marker(path, owner.manager))
+    return frozenset(path for path in owner.paths - versions.marks if not is_marker(path, owner.manager))
 
 
 def _wedged_defaults(live: Manifest, sent: Manifest) -> set[FieldPath]:

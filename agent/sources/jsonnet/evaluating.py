@@ -1,11 +1,8 @@
 """Evaluates the Jsonnet files of one folder, in one process and within one time limit."""
 
 import json
-import os
 import posixpath
 import signal
-import subprocess
-import sys
 from base64 import b64encode
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -17,6 +14,7 @@ from cede.agent.sources.common.job import Job, read_generated
 from cede.agent.sources.common.processes import Process, timed_out, timeout
 from cede.agent.sources.common.snapshot import Found
 from cede.agent.sources.jsonnet.complaints import complaint
+from cede.agent.workers import start_program
 from cede.config.apps.source import Jsonnet
 from cede.config.errors import SourceError
 from cede.config.files.budget import MAX_FILE_BYTES, Cost
@@ -83,15 +81,6 @@ class Evaluator:
 
     @cached_property
     def _child(self) -> Process:
-        program, limits = Path(__file__).with_name("child.py"), (timeout(), MAX_FILE_BYTES)
-        child = subprocess.Popen(
-            [sys.executable, "-I", "-S", str(program), *map(str, limits), *filter(None, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,  # `std.trace` prints values.
-            cwd="/",
-            env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
-            start_new_session=True,
-        )
+        child = start_program(Path(__file__).with_name("child.py"), timeout(), MAX_FILE_BYTES)
         self._cleanup.enter_context(self._job.supervisor.watching(child, "Jsonnet", self._job.where))
         return child

@@ -82,7 +82,7 @@ def test_system_wide_ignore_rules_join_every_app(repo):
         for rule in rules
     ] == [("apps", "Deployment", "/new"), ("", "Service", ".a"), ("*", "*", "hpa")]
     assert all(rule.system_wide for rule in rules)
-    assert "cede runs no Lua" in loaded.warnings[0]
+    assert [each.target for each in loaded.argocd.health_scripts] == ["Service"]
 
 
 def test_the_other_settings(repo):

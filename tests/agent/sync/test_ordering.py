@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cede.agent.sync.hooks import is_hook_of
+from cede.config.apps.argo.tracking import Tracking
 from tests.agent.sync.samples import widget, widget_crd
 from tests.support.apps import annotated, config_map, edited, secret
 from tests.support.rollouts import deployment, service
@@ -173,7 +174,9 @@ ARGOS = {  # The marks of a hook that Argo CD left, and whether it is this app's
 def test_whose_hook_argo_cd_left(labels, marks, ours):
     left = annotated(job("prod", "migrate"), {name: x.format(namespace="prod") for name, x in marks.items()})
     left["metadata"]["labels"] = labels
-    assert is_hook_of(left, "shop") == ours
+    assert is_hook_of(left, "shop", Tracking()) == ours
+    if "tracking-id" in marks:
+        assert not is_hook_of(left, "shop", Tracking(installation_id="not on the hook"))
 
 
 def test_hooks_that_argo_cd_left_are_replaced(app):

@@ -1,0 +1,1 @@
+"""What `argocd-cm` says about health and tracking."""
