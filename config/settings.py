@@ -20,3 +20,4 @@ class Settings:
     concurrency: int = 8  # Requests in flight at once.
     allow_local_analysis: bool = False  # For confined apps; the others always may.
     health_scripts: Path | None = None  # A folder laid out like Argo CD's `resource_customizations`.
+    cluster_commands: tuple[str, ...] = ()  # The credential plugins that a cluster Secret may run.

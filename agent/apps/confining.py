@@ -8,6 +8,7 @@ from cede.agent.kube.client import Cluster
 from cede.config.apps.application import IN_CLUSTER_NAME, IN_CLUSTER_SERVER, Application
 from cede.config.apps.confinement import NotPermitted
 from cede.config.apps.projects import ClusterName
+from cede.config.argocd.clusters import ClusterEntry
 from cede.config.errors import ConfigError, RouteError
 from cede.config.manifest import Manifest, ObjectKey
 from cede.config.names import ROLLOUT_KIND
@@ -15,12 +16,14 @@ from cede.config.rollouts.pods import Lookup
 from cede.config.rollouts.routing import routing_of
 
 
-def confine(app: Application, cluster: Cluster, desired: Desired) -> tuple[ClusterName, str]:
+def confine(
+    app: Application, cluster: Cluster, desired: Desired, entry: ClusterEntry | None = None
+) -> tuple[ClusterName, str]:
     """Returns the cluster's name, and the user to write as.
 
     Raises for the whole app, so that nothing of a commit that oversteps is applied or pruned.
     """
-    confinement, name = app.confinement, _cluster_name(app, cluster)
+    confinement, name = app.confinement, _cluster_name(app, cluster, entry)
     desired.warnings += confinement.notes(app.project)
     if not confinement.projects:
         return name, ""
@@ -63,7 +66,9 @@ def routes_named_by(manifest: Manifest, lookup: Lookup) -> list[ObjectKey]:
     return found
 
 
-def _cluster_name(app: Application, cluster: Cluster) -> ClusterName:
+def _cluster_name(app: Application, cluster: Cluster, entry: ClusterEntry | None) -> ClusterName:
+    if entry:
+        return ClusterName(entry.name, entry.server)
     destination, context = app.destination, cluster.context
     if destination.in_cluster:
         return ClusterName(IN_CLUSTER_NAME, IN_CLUSTER_SERVER)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
@@ -15,17 +15,17 @@ from cede.agent.apps.jq.worker import JqWorker
 from cede.agent.apps.rendered import RenderedApp
 from cede.agent.apps.target import Target
 from cede.agent.health.scripts import Scripts, read_folder
-from cede.agent.kube.client import Cluster, connect
+from cede.agent.kube.client import Cluster, connect, connect_by_secret
 from cede.agent.kube.clock import Clock
 from cede.agent.kube.transport import Request
 from cede.agent.rollout.kinds.registry import argo_watching
 from cede.agent.sources.parsed import RememberedFolder
 from cede.agent.sources.renderer import Capabilities, Renderer
-from cede.config.apps.application import Application
+from cede.config.apps.application import Application, Destination
 from cede.config.apps.argo_settings import ArgoSettings
 from cede.config.argocd.clusters import ClusterEntry
 from cede.config.argocd.installation import Installation
-from cede.config.errors import CedeError, ConfigError
+from cede.config.errors import CedeError, ClusterError, ConfigError
 from cede.config.manifest import Manifest
 from cede.config.names import CANARY_KIND
 from cede.config.settings import Settings
@@ -52,11 +52,15 @@ class Workspace:
     ) -> None:
         self.settings, self.argocd, self.clock = settings, argocd or ArgoSettings(), clock
         self.installation = installation or Installation()
-        self.renderer = Renderer(settings.cache_dir, kustomize_options=self.argocd.kustomize_build_options)
+        self.renderer = Renderer(
+            settings.cache_dir,
+            kustomize_options=self.argocd.kustomize_build_options,
+            logins=self.installation.logins,
+        )
         self.jq = JqWorker(self.argocd.jq_timeout)
         self._folder_scripts = read_folder(settings.health_scripts) if settings.health_scripts else ()
         self.scripts = Scripts(self.argocd.health_scripts + self._folder_scripts)
-        self.targets: dict[str | None, Target] = {}  # By kubeconfig context.
+        self.targets: dict[str | None, Target] = {}  # By kubeconfig context, or by a Secret's server.
         self._new_target, self._offline = new_target, offline
         self._lock = threading.Lock()
         self._context_for = cache(self._find_context)
@@ -65,7 +69,11 @@ class Workspace:
         """Renders and jq expressions that are under way fail."""
         renderer, jq, self.argocd = self.renderer, self.jq, argocd
         self.installation = installation
-        self.renderer = Renderer(self.settings.cache_dir, kustomize_options=argocd.kustomize_build_options)
+        self.renderer = Renderer(
+            self.settings.cache_dir,
+            kustomize_options=argocd.kustomize_build_options,
+            logins=installation.logins,
+        )
         self.jq = JqWorker(argocd.jq_timeout)
         with self._lock:
             scripts, self.scripts = self.scripts, Scripts(argocd.health_scripts + self._folder_scripts)
@@ -84,12 +92,15 @@ class Workspace:
 
     def target(self, app: Application | None = None) -> Target:
         """The app's destination; without an app, the cluster that cede is pointed at."""
-        context = self.settings.context
+        context, entry = self.settings.context, None
         if context is None and app is not None and not app.destination.in_cluster:
-            context = self._context_for(app.destination.name, app.destination.server, str(app.origin))
+            if (entry := self.installation.cluster_for(app.destination, app.origin)) is None:
+                context = self._context_for(app.destination.name, app.destination.server, str(app.origin))
+            elif not entry.in_cluster:
+                context = entry.server
         with self._lock:
             if context not in self.targets:
-                self.targets = self.targets | {context: self._equipped(self._connect(context))}
+                self.targets = self.targets | {context: self._equipped(self._connect(context, entry))}
             if app is not None:
                 self.targets[context].confined[app.name] = app.confinement.restricts
             return self.targets[context]
@@ -133,7 +144,9 @@ class Workspace:
             expand_canaries(
                 desired, cluster.get, target.drives, lambda x: argo_watching(cluster, x, self.clock())
             )
-        name, user = confine(app, cluster, desired)
+        name, user = confine(
+            app, cluster, desired, self.installation.cluster_for(app.destination, app.origin)
+        )
         return RenderedApp(app, replace(rendering, documents=()), desired, cluster.context.server, name, user)
 
     def check_rules(self, app: Application) -> None:
@@ -162,7 +175,17 @@ class Workspace:
         target.scripts, target.tracking = self.scripts, self.argocd.tracking
         return target
 
-    def _connect(self, context: str | None) -> Target:
+    def _registered(self, server: str) -> ClusterEntry:
+        if entry := self.installation.cluster_for(Destination(server), server):
+            return entry
+        raise ClusterError("the cluster's Secret is gone", where=server)
+
+    def _connect(self, context: str | None, entry: ClusterEntry | None) -> Target:
+        if entry and not entry.in_cluster and not self._offline:
+            cluster = connect_by_secret(
+                partial(self._registered, entry.server), self.settings.cluster_commands
+            )
+            return self._new_target(cluster, self.settings, self.clock)
         if not self._offline:
             return self._new_target(connect(self.settings.kubeconfig, context), self.settings, self.clock)
         from cede.agent.kube.offline import OfflineCluster, OfflineReader
@@ -188,7 +211,7 @@ class Workspace:
             found = [each for each in known if _address(each.server) == _address(server)]
         if not found:
             names = ", ".join(each.name for each in known) or "none"
-            hint = f"Add it to the kubeconfig, or choose a cluster with --context. Contexts: {names}."
+            hint = f"Give its cluster Secret, add it to the kubeconfig, or use --context. Contexts: {names}."
             raise ConfigError(
                 f"no kubeconfig context matches the destination {name or server}", where=where, hint=hint
             )

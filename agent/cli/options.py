@@ -109,6 +109,15 @@ settings_options = _gathered(
         "A folder of Lua health checks, as GROUP/KIND/health.lua.",
         type=click.Path(exists=True, file_okay=False, path_type=Path),
     ),
+    click.option(
+        "--allow-cluster-command",
+        "cluster_commands",
+        metavar="PROGRAM",
+        multiple=True,
+        envvar="CEDE_ALLOW_CLUSTER_COMMAND",
+        show_envvar=True,
+        help="A credential plugin that Argo CD's cluster Secrets may run. May be repeated.",
+    ),
 )
 
 _NAMESPACE = click.option("-n", "--namespace", help="With --repo: the namespace of objects that name none.")

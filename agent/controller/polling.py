@@ -14,6 +14,7 @@ from apscheduler.triggers.interval import IntervalTrigger
 from cede.agent.apps.registry import Fetch, Registered, Registry
 from cede.agent.controller.metrics import Metrics
 from cede.agent.controller.workqueue import WorkQueue
+from cede.agent.sources.admission import login_project
 from cede.agent.sources.common.urls import display_url
 from cede.agent.sources.renderer import Commit
 from cede.config.apps.application import Application
@@ -105,7 +106,8 @@ class Poller:
         known: dict[object, tuple[Commit, ...] | CedeError] = {}
         fetches = []
         for entry in sorted(sharing, key=lambda each: each.app.name not in due):
-            asked = tuple((s.repo_url, s.chart, s.target_revision, s.tag_prefix) for s in entry.app.sources)
+            named = tuple((s.repo_url, s.chart, s.target_revision, s.tag_prefix) for s in entry.app.sources)
+            asked = named, entry.app.project, login_project(entry.app), entry.app.refusal
             if entry.app.name in due or entry.latest or set(_repositories(entry.app)) <= set(group):
                 if asked not in known:
                     known[asked] = self._resolve(entry, began if entry.app.name in due else 0)

@@ -11,6 +11,7 @@ import msgspec
 from cede.agent.kube.discovery import Discovery, Resource
 from cede.agent.kube.errors import NotFound, Status, refusal
 from cede.agent.kube.transport import APPLY, JSON, Request, Transport, access_review
+from cede.config.argocd.clusters import ClusterEntry
 from cede.config.manifest import Manifest, ObjectKey, api_version
 from cede.config.names import CONTROLLER_MANAGER, SYNC_MANAGER
 
@@ -49,6 +50,12 @@ def connect(
     from cede.agent.kube.connection import Connection
 
     return Cluster(Transport(Connection(kubeconfig, context, user_agent)))
+
+
+def connect_by_secret(entry: Callable[[], ClusterEntry], commands: tuple[str, ...]) -> "Cluster":
+    from cede.agent.kube.connection import SecretConnection
+
+    return Cluster(Transport(SecretConnection(entry, commands, USER_AGENT)))
 
 
 class Cluster:

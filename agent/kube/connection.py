@@ -5,7 +5,7 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,8 @@ from kubernetes.config import ConfigException, kube_config, load_incluster_confi
 
 from cede.agent.kube.credentials import Context, Credential, Renewing, from_file, from_plugin
 from cede.agent.kube.errors import Unreachable
-from cede.config.errors import ClusterError, UnsupportedError
+from cede.config.argocd.clusters import ClusterEntry
+from cede.config.errors import ClusterError, ConfigError, UnsupportedError
 
 IN_CLUSTER = "in-cluster"
 _CONNECT_TIMEOUT = 5.0
@@ -31,16 +32,18 @@ class Connection:
     """Sends single requests, with fresh credentials. It knows nothing of objects or retries."""
 
     def __init__(self, kubeconfig: Path | str | None, context: str | None, user_agent: str) -> None:
-        self._configuration = Configuration()
-        self.context, self._login = _configure(self._configuration, kubeconfig, context)
-        self._configuration.retries = False
-        self._configuration.connection_pool_maxsize = _POOL_SIZE
-        self._client = ApiClient(self._configuration)
         self._user_agent = user_agent
         self._lock = threading.Lock()
-        self._key_pair = ""
-        self._token: tuple[str | None, float] = (None, -1.0)
         self._key_folder: tempfile.TemporaryDirectory[str] | None = None
+        self._open(partial(_configure, kubeconfig=kubeconfig, wanted=context))
+
+    def _open(self, configure: Callable[[Any], tuple[Context, Renewing | None]]) -> None:
+        configuration = Configuration()
+        self.context, self._login = configure(configuration)
+        configuration.retries = False
+        configuration.connection_pool_maxsize = _POOL_SIZE
+        self._configuration, self._client, self._key_pair = configuration, ApiClient(configuration), ""
+        self._token: tuple[str | None, float] = (None, -1.0)
 
     def send(
         self, method: str, target: str, headers: Mapping[str, str], body: Any, timeout: float
@@ -109,6 +112,48 @@ class Connection:
         file = str(draft.replace(draft.with_name("client.pem")))
         self._configuration.cert_file = self._configuration.key_file = file
         self._client, self._key_pair = ApiClient(self._configuration), key_pair
+
+
+class SecretConnection(Connection):
+    """To a cluster that one of Argo CD's Secrets describes. A change to that counts from the next request."""
+
+    def __init__(self, entry: Callable[[], ClusterEntry], commands: tuple[str, ...], user_agent: str) -> None:
+        self._entry, self._commands, self._user_agent = entry, commands, user_agent
+        self._lock, self._key_folder = threading.Lock(), None
+        self._config: str | None = None
+        self._follow()
+
+    def send(
+        self, method: str, target: str, headers: Mapping[str, str], body: Any, timeout: float
+    ) -> urllib3.BaseHTTPResponse:
+        self._follow()
+        return super().send(method, target, headers, body, timeout)
+
+    def _follow(self) -> None:
+        with self._lock:
+            if (entry := self._entry()).config != self._config:
+                self._open(partial(_configure_from_secret, entry=entry, commands=self._commands))
+                self._config = entry.config
+
+
+def _configure_from_secret(
+    configuration: Any, entry: ClusterEntry, commands: tuple[str, ...]
+) -> tuple[Context, Renewing | None]:
+    cluster, user = entry.kubeconfig(commands)
+    plugin = user.pop("exec", None)
+    config = {
+        "clusters": [{"name": "it", "cluster": cluster}],
+        "users": [{"name": "it", "user": user}],
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+    }
+    try:
+        kube_config.KubeConfigLoader(config, "it").load_and_set(configuration)
+    except (ConfigException, OSError, ValueError):
+        raise ConfigError("cannot use the Secret's `config`", where=entry.origin) from None
+    configuration.proxy = cluster.get("proxy-url") or configuration.proxy
+    login = Renewing(lambda _: from_plugin(plugin, cluster, Path())) if plugin else None
+    name = entry.name or entry.server
+    return Context(name, name, entry.server, "default"), login
 
 
 def contexts(kubeconfig: Path | str | None) -> list[Context]:

@@ -5,18 +5,29 @@ import os
 from cede.agent.sources.common.credentials import secret_setting
 from cede.agent.sources.common.urls import Remote, display_url
 from cede.config.apps.application import Application
+from cede.config.argocd.logins import Logins
 from cede.config.errors import SourceError
 
 
-def admit(app: Application) -> None:
+def admit(app: Application, logins: Logins) -> None:
+    if app.refusal:
+        raise SourceError(app.refusal)
     if app.refusal:
         raise app.refusal.error()
     for source in app.sources:
         url, where = source.repo_url, display_url(source.repo_url)
         app.confinement.check_source(url, where)
+        if logins.find(url, login_project(app)).has_credentials:
+            continue
         if source.chart and _would_get_helm_password(url) and not names_trusted_host(app, url):
             what = f"the app {app.name} is defined in Git, and would send the Helm password to this host"
             raise SourceError(what, where=where, hint="List who may have it in CEDE_HELM_PASSWORD_HOSTS.")
+
+
+def login_project(app: Application) -> str:
+    """Whose logins it may use. A confined app must not get another project's by defining a child in it."""
+    others = (each for each in app.confinement.projects if each.name != app.project)
+    return "" if any(each.restricts_writes for each in others) else app.project
 
 
 def names_trusted_host(app: Application, url: str) -> bool:

@@ -4,11 +4,11 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from cede.agent.sources.admission import admit, names_trusted_host
+from cede.agent.sources.admission import admit, login_project, names_trusted_host
 from cede.agent.sources.common.folders import find_folder, overridden, renderer_of
 from cede.agent.sources.common.job import Capabilities, Job
 from cede.agent.sources.common.processes import Supervisor
@@ -23,6 +23,7 @@ from cede.agent.sources.git.worktree import open_worktree
 from cede.agent.sources.parsed import FolderCache, ParsedFolder, RememberedFolder
 from cede.config.apps.application import Application
 from cede.config.apps.source import Directory, Source
+from cede.config.argocd.logins import Login, Logins
 from cede.config.errors import ConfigError, SourceError
 from cede.config.files.budget import Budget
 from cede.config.files.reading import Parsed
@@ -63,12 +64,14 @@ class Renderer:
         *,
         kustomize_options: Sequence[str] = (),
         clock: Callable[[], float] = time.time,
+        logins: Logins | None = None,
     ) -> None:
+        self._logins = logins or Logins()
         self._folder = (cache_dir or _default_cache()).absolute()
         self._kustomize_options = tuple(kustomize_options)
         self._clock = clock
         self._supervisor = Supervisor()
-        self._repositories = Repositories(self._folder / "git", self._supervisor, clock)
+        self._repositories = Repositories(self._folder / "git", self._supervisor, clock, self._logins)
         self._parsed = FileCache(self._folder / "parsed", _PARSED_LIMIT)
 
     def resolve(self, app: Application, *, fetched_after: float | None = None) -> tuple[Commit, ...]:
@@ -104,7 +107,10 @@ class Renderer:
                     continue
                 folder = find_folder(snapshot, "" if source.chart else source.path)
                 source = overridden(source, app.name, snapshot, folder, whole.warnings)
-                job = Job(app, source, commit.sha, snapshot, folder, refs, capabilities, self._supervisor)
+                login = partial(self._login, app)
+                job = Job(
+                    app, source, commit.sha, snapshot, folder, refs, capabilities, self._supervisor, login
+                )
                 whole.extend(self._run(job, remembered))
             return Rendering(
                 commits, tuple(whole.documents), tuple(whole.warnings), local, tuple(whole.skipped)
@@ -140,13 +146,13 @@ class Renderer:
     def _resolve(
         self, app: Application, revision: str | None, local: Path | None, fetched_after: float | None
     ) -> tuple[Commit, ...]:
-        admit(app)
+        admit(app, self._logins)
         first = next((Remote.parse(each.repo_url).identity for each in app.sources if not each.chart), None)
         known: dict[tuple[str, str, str], Commit] = {}  # A push must not come between two sources.
 
         def commit_of(source: Source) -> Commit:
             if source.chart:
-                version = self._charts.version(source, fetched_after)
+                version = self._charts.version(source, fetched_after, self._login(app, source.repo_url))
                 return Commit(version, "", f"chart {source.chart} {version}", 0)
             remote = Remote.parse(source.repo_url)
             if local and remote.identity == first:
@@ -170,16 +176,21 @@ class Renderer:
     ) -> tuple[Store, str]:
         """With what errors call it."""
         if source.chart:
-            return self._charts.open(source, commit.sha), commit.subject
+            return self._charts.open(source, commit.sha, self._login(app, source.repo_url)), commit.subject
         if local and commit == WORKING_TREE:
             return open_worktree(local, source.path, self._supervisor), str(local)
         mirror = self._mirror(app, source)
-        store = CommitStore(self._repositories, mirror, commit.sha, fetched_after)
+        store = CommitStore(self._repositories, mirror, commit.sha, fetched_after, login_project(app))
         return store, f"{mirror.remote} at {commit.sha[:7]}"
 
     def _mirror(self, app: Application, source: Source) -> Mirror:
         trusted = names_trusted_host(app, source.repo_url)
-        return self._repositories.mirror(Remote.parse(source.repo_url), trusted=trusted)
+        return self._repositories.mirror(
+            Remote.parse(source.repo_url), trusted=trusted, project=login_project(app)
+        )
+
+    def _login(self, app: Application, url: str) -> Login:
+        return self._logins.find(url, login_project(app))
 
     def _run(self, job: Job, remembered: dict[str, RememberedFolder] | None) -> Parsed:
         match renderer_of(job.source, job.snapshot, job.folder):

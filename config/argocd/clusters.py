@@ -1,6 +1,7 @@
 """Argo CD's cluster Secrets: where a destination is, and how to log in to it."""
 
 import base64
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,8 @@ from cede.config.errors import ConfigError, UnsupportedError
 from cede.config.files.place import Block, Place
 from cede.config.manifest import Document, Manifest, Origin, annotations, labels
 from cede.config.secrets import LAST_APPLIED_ANNOTATION
+
+_PLUGIN_SETTING = re.compile(r"(AWS|AZURE|AAD|ARM|GOOGLE)_\w+")
 
 
 class _Tls(Block, frozen=True):
@@ -121,6 +124,9 @@ def _plugin(config: _Config, commands: tuple[str, ...], place: Place) -> Manifes
     if plugin.command not in commands:
         hint = f"If you trust whoever writes these Secrets, pass --allow-cluster-command {plugin.command}."
         raise UnsupportedError(f"{name} runs a program, which is not allowed", where=place, hint=hint)
+    if risky := [name for name in plugin.env if not _PLUGIN_SETTING.fullmatch(name)]:
+        hint = "It could change what is run. Set it in cede's own environment."
+        raise UnsupportedError(f"{name} may not set {risky[0]}", where=place, hint=hint)
     return {
         "command": plugin.command,
         "args": list(plugin.args),

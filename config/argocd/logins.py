@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from cede.config.argocd.fields import is_true, secret_fields
-from cede.config.errors import ConfigError
+from cede.config.errors import ConfigError, UnsupportedError
 from cede.config.manifest import Document
 
 _URL = re.compile(r"(?:([a-z][\w+.-]*)://)(?:[^/]*@)?([^/]*)(.*)")
@@ -66,6 +66,11 @@ class Login:
     def secrets(self) -> tuple[str, ...]:
         return tuple(filter(None, (self.password, self.bearer_token)))
 
+    def check_supported(self) -> None:
+        if self.unsupported:
+            hint = "Give it a `password` or an `sshPrivateKey` instead."
+            raise UnsupportedError(f"cede does not support {self.unsupported}", where=self.origin, hint=hint)
+
 
 NO_LOGIN = Login()
 
@@ -77,7 +82,7 @@ class Repository:
     template: bool  # A repo-creds Secret, which is for every URL that begins with this one.
 
     def covers(self, url: str) -> bool:
-        """Argo CD compares text alone, by which git.example.com would also cover git.example.com.evil.test."""
+        """The host is compared whole. As text alone, example.com would also cover example.com.test."""
         own, other = Address.of(self.url), Address.of(url)
         if own[:2] != other[:2] or ".." in re.split(r"[/\\;]", unquote(other.path)):
             return False

@@ -80,11 +80,15 @@ def http_access(remote: Remote, *, trusted: bool) -> Access:
     )
 
 
-def ssh_command(configured: str = "") -> str:
+def ssh_command(configured: str = "", key: str = "", hosts: str = "", *, insecure: bool = False) -> str:
     """The user's SSH command (`configured` is core.sshCommand), made to check host keys and never ask."""
     program = os.environ.get("GIT_SSH_COMMAND") or configured or shlex.quote(os.environ.get("GIT_SSH", "ssh"))
-    options = ["-o", "BatchMode=yes", "-o", "StrictHostKeyChecking=yes"]
-    if key := os.environ.get("CEDE_GIT_SSH_KEY_FILE"):
+    options = ["-o", "BatchMode=yes", "-o", f"StrictHostKeyChecking={'no' if insecure else 'yes'}"]
+    if insecure:
+        options += ["-o", f"UserKnownHostsFile={os.devnull}"]
+    if hosts:
+        options += ["-o", f'GlobalKnownHostsFile="{hosts}"']
+    if key := key or os.environ.get("CEDE_GIT_SSH_KEY_FILE", ""):
         options += ["-o", "IdentitiesOnly=yes", "-i", str(Path(key).absolute())]
     if known_hosts := os.environ.get("CEDE_GIT_KNOWN_HOSTS_FILE"):
         options += ["-o", f'UserKnownHostsFile="{Path(known_hosts).absolute()}"']

@@ -10,6 +10,7 @@ from cede.agent.sources.common.snapshot import Found, Snapshot
 from cede.agent.sources.common.urls import display_url
 from cede.config.apps.application import Application
 from cede.config.apps.source import Source
+from cede.config.argocd.logins import Login
 from cede.config.files.budget import Budget
 from cede.config.files.reading import Parsed, read_manifests
 from cede.config.manifest import Document, Origin
@@ -36,6 +37,7 @@ class Job:
     refs: Mapping[str, Snapshot]
     capabilities: Callable[[], Capabilities] | None
     supervisor: Supervisor
+    login: Callable[[str], Login]  # For a URL.
 
     @property
     def where(self) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from cede.agent.sources.common.urls import Remote, display_url
+from cede.config.argocd.logins import NO_LOGIN, Login
 from cede.config.errors import SourceError
 
 _LOGIN_HINT = "Set CEDE_GIT_TOKEN (and CEDE_GIT_USERNAME), or set up a Git credential helper."
@@ -44,19 +45,29 @@ _REMOTE_FAULTS = (
 )
 
 
-def remote_fault(complaint: str, remote: Remote) -> SourceError | None:
+def remote_fault(complaint: str, remote: Remote, login: Login = NO_LOGIN) -> SourceError | None:
     """The error for a failure that is clearly not the cache's."""
     unquoted = re.sub(r"'[^'\n]*'", "''", complaint)  # URLs and ref names must not match a pattern.
+    if login.has_credentials and re.search(r"error: 30\d", unquoted):
+        hint = "Write the URL that it redirects to, in the Application and the Secret. Is `.git` missing?"
+        return SourceError(
+            "the server redirects, and a Secret's login does not follow", where=remote, hint=hint
+        )
     for pattern, what, hint in _REMOTE_FAULTS:
         if re.search(pattern, unquoted, re.IGNORECASE):
-            return SourceError(what, where=remote, hint=hint)
+            refused = login.has_credentials and what.startswith("the server refused")
+            return SourceError(what, where=remote, hint=f"Check {login.origin}." if refused else hint)
     return None
 
 
-def fetch_error(complaint: str, remote: Remote, secrets: Iterable[str]) -> SourceError:
+def fetch_error(
+    complaint: str, remote: Remote, secrets: Iterable[str], login: Login = NO_LOGIN
+) -> SourceError:
     lines = complaint.strip().splitlines() or ["no reason given"]
     line = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[-1])
     for secret in secrets:
         line = line.replace(secret, "***")
     reason = "".join(filter(str.isprintable, display_url(line.removeprefix("fatal: "))))
-    return remote_fault(complaint, remote) or SourceError(f"cannot fetch: {reason[:300]}", where=remote)
+    return remote_fault(complaint, remote, login) or SourceError(
+        f"cannot fetch: {reason[:300]}", where=remote
+    )

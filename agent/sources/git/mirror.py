@@ -5,7 +5,7 @@ import re
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,14 +13,16 @@ from pathlib import Path
 import filelock
 
 from cede.agent.sources.common import storage
-from cede.agent.sources.common.credentials import Access, http_access, ssh_command
+from cede.agent.sources.common.credentials import Access
 from cede.agent.sources.common.fetching import SharedFetch
 from cede.agent.sources.common.processes import Outcome, Supervisor, timed_out, timeout
 from cede.agent.sources.common.snapshot import Entry, Kind, Listing
 from cede.agent.sources.common.urls import Remote
+from cede.agent.sources.git.access import git_access
 from cede.agent.sources.git.command import run_git
 from cede.agent.sources.git.faults import fetch_error, remote_fault
 from cede.agent.sources.git.objects import ObjectReader
+from cede.config.argocd.logins import NO_LOGIN, Login
 from cede.config.errors import SourceError
 
 Refs = dict[str, str]
@@ -62,10 +64,14 @@ class Mirror:
         clock: Callable[[], float],
         *,
         trusted: bool,
+        login: Login = NO_LOGIN,
     ) -> None:
         self.remote = remote
         self.trusted = trusted
-        self.git_dir = folder / f"{storage.file_name(remote.url)}.git"
+        self._login = login
+        # What a project's own login has fetched is kept apart, or another could read it by its hash.
+        name = f"{remote.url}\0{login.project}" if login.project else remote.url
+        self.git_dir = folder / f"{storage.file_name(name)}.git"
         self.generation = 0
         self._supervisor = supervisor
         self._clock = clock
@@ -125,8 +131,8 @@ class Mirror:
         """Start afresh, unless another thread has done so since the damage was seen."""
         with self._repair_lock:
             if generation == self.generation:
-                with self._locked():
-                    self._replace(_USUAL_REFS, self._access())
+                with self._access() as access, self._locked():
+                    self._replace(_USUAL_REFS, access)
                 self._usual, self._others = SharedFetch(self._clock), {}
 
     def release(self) -> None:
@@ -149,15 +155,14 @@ class Mirror:
         return Listing(entries)
 
     def _fetch(self, refspecs: Sequence[str]) -> Refs:
-        access = self._access()
-        with self._locked():
+        with self._access() as access, self._locked():
             if self.git_dir.exists():
                 outcome = self._fetch_into(self.git_dir, refspecs, access)
                 if outcome.ok and (refs := self._read_refs()) is not None:
                     return refs
                 if refspecs != _USUAL_REFS and _ABSENT.search(outcome.complaint):
                     return {}
-                if not outcome.ok and (error := remote_fault(outcome.complaint, self.remote)):
+                if not outcome.ok and (error := remote_fault(outcome.complaint, self.remote, self._login)):
                     raise error
             self._replace(list(dict.fromkeys([*_USUAL_REFS, *refspecs])), access)
             if (refs := self._read_refs()) is None:
@@ -173,7 +178,7 @@ class Mirror:
             if outcome.ok:
                 outcome = self._fetch_into(fresh, refspecs, access)
             if not outcome.ok:
-                raise fetch_error(outcome.complaint, self.remote, access.secrets)
+                raise fetch_error(outcome.complaint, self.remote, access.secrets, self._login)
             shutil.rmtree(self.git_dir, ignore_errors=True)
             fresh.rename(self.git_dir)
         finally:
@@ -193,11 +198,11 @@ class Mirror:
             return None
         return dict(row.partition(" ")[::2] for row in os.fsdecode(outcome.output).split("\n")[:-1])
 
-    def _access(self) -> Access:
+    def _access(self) -> AbstractContextManager[Access]:
+        configured = ""
         if self.remote.scheme == "ssh":
             configured = os.fsdecode(self._git("config", "--get", "core.sshCommand").output).strip()
-            return Access(environment={"GIT_SSH_COMMAND": ssh_command(configured)})
-        return http_access(self.remote, trusted=self.trusted)
+        return git_access(self.remote, self._login, trusted=self.trusted, ssh=configured)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

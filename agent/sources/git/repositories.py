@@ -10,26 +10,37 @@ from cede.agent.sources.common.snapshot import Entry, Store
 from cede.agent.sources.common.urls import Remote
 from cede.agent.sources.git.mirror import Mirror
 from cede.agent.sources.git.revisions import find_commit
+from cede.config.argocd.logins import Login, Logins
 from cede.config.errors import SourceError
 
 _OPEN_MIRRORS = 16
 
 
 class Repositories:
-    def __init__(self, folder: Path, supervisor: Supervisor, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, folder: Path, supervisor: Supervisor, clock: Callable[[], float], logins: Logins
+    ) -> None:
+        self._logins = logins
         self._folder = folder
         self._supervisor = supervisor
         self._clock = clock
         self._lock = threading.Lock()
-        self._mirrors: dict[tuple[Remote, bool], Mirror] = {}
+        self._mirrors: dict[tuple[Remote, bool, Login], Mirror] = {}
         self._open: OrderedDict[Mirror, None] = OrderedDict()
 
-    def mirror(self, remote: Remote, *, trusted: bool = True) -> Mirror:
+    def mirror(self, remote: Remote, *, trusted: bool = True, project: str = "") -> Mirror:
+        if remote.scheme == "file" and Path(remote.url).is_relative_to(self._folder.resolve()):
+            raise SourceError(
+                "a repository may not be in cede's own cache", where=remote, hint="Give its URL."
+            )
+        login = self._logins.find(remote.url, project)
         with self._lock:
-            if (remote, trusted) not in self._mirrors:
-                created = Mirror(remote, self._folder, self._supervisor, self._clock, trusted=trusted)
-                self._mirrors[remote, trusted] = created
-            mirror = self._mirrors[remote, trusted]
+            if (remote, trusted, login) not in self._mirrors:
+                created = Mirror(
+                    remote, self._folder, self._supervisor, self._clock, trusted=trusted, login=login
+                )
+                self._mirrors[remote, trusted, login] = created
+            mirror = self._mirrors[remote, trusted, login]
             self._open[mirror] = None
             self._open.move_to_end(mirror)
             idle = self._open.popitem(last=False)[0] if len(self._open) > _OPEN_MIRRORS else None
@@ -46,8 +57,9 @@ class Repositories:
 
 class CommitStore(Store):
     def __init__(
-        self, repositories: Repositories, mirror: Mirror, sha: str, fetched_after: float | None
+        self, repositories: Repositories, mirror: Mirror, sha: str, fetched_after: float | None, project: str
     ) -> None:
+        self._project = project
         self.listing = mirror.listing(sha)
         self._repositories = repositories
         self._mirror = mirror
@@ -67,6 +79,6 @@ class CommitStore(Store):
             raise SourceError(f"the submodule {path} has no URL in .gitmodules", where=parent.remote)
         remote = parent.remote.submodule(url)
         trusted = parent.trusted and remote.origin == parent.remote.origin
-        mirror = self._repositories.mirror(remote, trusted=trusted)
+        mirror = self._repositories.mirror(remote, trusted=trusted, project=self._project)
         commit = find_commit(mirror, entry.id, self._fetched_after)
-        return CommitStore(self._repositories, mirror, commit.sha, self._fetched_after)
+        return CommitStore(self._repositories, mirror, commit.sha, self._fetched_after, self._project)

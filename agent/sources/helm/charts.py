@@ -22,7 +22,9 @@ from cede.agent.sources.common.snapshot import Entry, Kind, Listing, Store
 from cede.agent.sources.common.storage import FileCache
 from cede.agent.sources.common.tools import Tool, tool_environment
 from cede.agent.sources.common.urls import Remote, display_url
+from cede.agent.sources.helm.logins import registry_environment, registry_flags, repository_fields
 from cede.config.apps.source import Source
+from cede.config.argocd.logins import Login
 from cede.config.errors import SourceError
 
 _CACHE_LIMIT = 512 << 20
@@ -67,28 +69,43 @@ class Charts:
         self._archives = FileCache(folder, _CACHE_LIMIT)
         self._supervisor = supervisor
         self._clock = clock
-        self._fetches: dict[str, SharedFetch[str]] = {}
+        self._fetches: dict[tuple[str, Login], SharedFetch[str]] = {}
 
-    def version(self, source: Source, fetched_after: float | None) -> str:
+    def version(self, source: Source, fetched_after: float | None, login: Login) -> str:
         wanted = source.target_revision
-        if versions.is_version(wanted) and self._archives.get(_key(source, wanted)):
+        if versions.is_version(wanted) and self._archives.get(_key(source, wanted, login)):
             return wanted
-        shared = self._fetches.setdefault(_key(source, wanted), SharedFetch(self._clock))
-        return shared.get(lambda: self._pull(source, wanted)[0], fetched_after)
+        shared = self._fetches.setdefault((_key(source, wanted, login), login), SharedFetch(self._clock))
+        return shared.get(lambda: self._pull(source, wanted, login)[0], fetched_after)
 
-    def open(self, source: Source, version: str) -> Store:
-        archive = self._archives.get(_key(source, version)) or self._pull(source, version)[1]
+    def open(self, source: Source, version: str, login: Login) -> Store:
+        archive = self._archives.get(_key(source, version, login)) or self._pull(source, version, login)[1]
         return ChartArchive(archive, chart_label(source.repo_url, source.chart))
 
-    def _pull(self, source: Source, wanted: str) -> tuple[str, bytes]:
+    def _pull(self, source: Source, wanted: str, login: Login) -> tuple[str, bytes]:
         url, chart = source.repo_url, source.chart
         where = chart_label(url, chart)
         if not _CHART_NAME.fullmatch(chart):
             raise SourceError(f"{chart!r} is not a chart's name", where=display_url(url))
+        login.check_supported()
+        if login.has_credentials and url.lower().startswith(("http://", "https://")):
+            from cede.agent.sources.helm.download import download_chart
+
+            archive = download_chart(url, chart, wanted, login)
+        else:
+            archive = self._helm_pull(source, wanted, login)
+        version = _version_of(ChartArchive(archive, where), where)
+        self._archives.put(_key(source, version, login), archive)
+        return version, archive
+
+    def _helm_pull(self, source: Source, wanted: str, login: Login) -> bytes:
+        url, chart = source.repo_url, source.chart
+        where = chart_label(url, chart)
         helm = Tool.find("helm", self._supervisor, where)
         with tempfile.TemporaryDirectory(prefix="cede-chart-") as folder:
             scratch = Path(folder)
-            environment, secrets = tool_environment(scratch), list[str]()
+            environment = tool_environment(scratch) | registry_environment(scratch, {url: login})
+            secrets, flags = list(login.secrets), []
 
             def run(*arguments: str) -> None:
                 outcome = helm.run(arguments, scratch, environment)
@@ -98,17 +115,16 @@ class Charts:
 
             if "://" in url and not url.startswith("oci://"):
                 anywhere = bool(source.helm and source.helm.pass_credentials)
-                secrets += register_repositories(scratch, {_ALIAS: url}, trusted=True, anywhere=anywhere)
+                secrets += register_repositories(
+                    scratch, {_ALIAS: url}, lambda _: login, trusted=True, anywhere=anywhere
+                )
                 run("repo", "update")
                 reference = f"{_ALIAS}/{chart}"
             else:
-                reference = _registry_reference(url, chart)
-            run("pull", f"--version={'' if wanted == 'HEAD' else wanted}", "--", reference)
+                reference, flags = _registry_reference(url, chart), registry_flags(scratch, login)
+            run("pull", *flags, f"--version={'' if wanted == 'HEAD' else wanted}", "--", reference)
             (file,) = scratch.glob("*.tgz")
-            archive = file.read_bytes()
-        version = _version_of(ChartArchive(archive, where), where)
-        self._archives.put(_key(source, version), archive)
-        return version, archive
+            return file.read_bytes()
 
 
 def chart_label(url: str, chart: str) -> str:
@@ -116,7 +132,12 @@ def chart_label(url: str, chart: str) -> str:
 
 
 def register_repositories(
-    scratch: Path, urls: Mapping[str, str], *, trusted: bool, anywhere: bool = False
+    scratch: Path,
+    urls: Mapping[str, str],
+    login: Callable[[str], Login],
+    *,
+    trusted: bool,
+    anywhere: bool = False,
 ) -> list[str]:
     """Write Helm's list of repositories, which keeps logins off the command line. Returns the passwords.
 
@@ -135,6 +156,7 @@ def register_repositories(
                 "password": remote.password,
                 "pass_credentials_all": anywhere,
             }
+            | repository_fields(scratch, login(url))
         )
     file = Path(tool_environment(scratch)["HELM_CONFIG_HOME"], "repositories.yaml")
     file.parent.mkdir(exist_ok=True)
@@ -179,5 +201,5 @@ def _version_of(chart: ChartArchive, where: str) -> str:
     return found[1]
 
 
-def _key(source: Source, version: str) -> str:
-    return f"{source.repo_url}\0{source.chart}\0{version}"
+def _key(source: Source, version: str, login: Login) -> str:
+    return f"{source.repo_url}\0{source.chart}\0{version}" + (login.project and f"\0{login.project}")

@@ -54,7 +54,7 @@ def render_helm(job: Job) -> Parsed:
         outcome = run(*template)
         if not outcome.ok and _MISSING_DEPENDENCY.search(outcome.complaint):
             named = {f"dependency-{number}": url for number, url in enumerate(repositories)}
-            passwords += register_repositories(checkout.scratch, named, trusted=False)
+            passwords += register_repositories(checkout.scratch, named, job.login, trusted=False)
             output(run("dependency", "build", "."))
             outcome = run(*template)
         result = _by_template(output(outcome), job)
