@@ -13,6 +13,7 @@ from urllib.parse import unquote
 import msgspec
 
 from cede.agent.apps.roots.reading import Reading
+from cede.agent.apps.stored.admitting import objection, permitting_nothing, without_copies
 from cede.config.apps.application import (
     IN_CLUSTER_SERVER,
     Application,
@@ -23,10 +24,11 @@ from cede.config.apps.application import (
 from cede.config.apps.argo_settings import SETTINGS_MAPS, ArgoSettings, with_config_map
 from cede.config.apps.confinement import Confinement
 from cede.config.apps.projects import parse_project
-from cede.config.apps.refused import read_application
+from cede.config.apps.refused import read_application, refused
 from cede.config.apps.source import Source, parse_source
 from cede.config.apps.sync_options import SyncOptions
 from cede.config.apps.sync_policy import Automated
+from cede.config.apps.windows import parse_windows
 from cede.config.argocd.installation import Installation, is_setting
 from cede.config.errors import CedeError, ConfigError, UnsupportedError
 from cede.config.files.place import Place, nearest
@@ -49,18 +51,24 @@ class AppSet:
     problems: tuple[CedeError, ...] = ()  # What could not be read, and is no app's.
 
 
-def load_apps(paths: Sequence[Path], *, survey: bool = False) -> AppSet:
+def load_apps(
+    paths: Sequence[Path], *, survey: bool = False, stored: Sequence[Document] | None = None
+) -> AppSet:
     """Read Applications, AppProjects and Argo CD's settings from files, folders, or `-` for stdin.
 
     A broken file or project may have been meant to confine an app, so only a `survey` goes on past one.
+    `stored` is what Argo CD's namespace holds. The files outrank it, and it may well hold no app yet.
     """
     loader, reading = _Loader(), Reading(survey=survey)
     for found in reading.documents(paths, lambda: loader.settings.kustomize_build_options):
         with reading.attempt():
             loader.add(*found)
+    for document in without_copies(stored or (), loader.claimed):
+        with reading.attempt():
+            loader.add_stored(document)
     loaded = loader.result()
     loaded = replace(loaded, warnings=(*reading.warnings, *loaded.warnings), problems=tuple(reading.problems))
-    if survey and (loaded.apps or loaded.problems):
+    if stored is not None or (survey and (loaded.apps or loaded.problems)):
         return loaded
     if loaded.apps and (refusal := loaded.apps[0].refusal):  # These come last, so none is left to run.
         raise refusal.error()
@@ -114,7 +122,11 @@ class _Loader:
         self.projects = self.installation.widened(self.projects)
         given, rules = Confinement(known=tuple(map(parse_project, self.projects))), self.settings.ignore_rules
         apps = (
-            replace(app, ignore_rules=app.ignore_rules + rules, confinement=given.joining(app.project))
+            replace(
+                app,
+                ignore_rules=app.ignore_rules + rules,
+                confinement=replace(given, given_repos=() if app.stored else None).joining(app.project),
+            )
             for app in sorted(self.apps, key=lambda app: app.refusal is not None)
         )
         warnings = [*self.warnings, *self.settings.notes]
@@ -143,6 +155,31 @@ class _Loader:
             self.apps.append(replace(app, sources=tuple(_anchored(source, folder) for source in app.sources)))
         else:
             self.other_kinds[key.kind] += 1
+
+    def add_stored(self, document: Document) -> None:
+        """Of all that is broken there, only argocd-cm stops everything: it has rules for every app."""
+        key, count = ObjectKey.of(document.manifest), len(self.apps)
+        if (key.kind, key.name) in self.claimed:
+            return
+        projects = [name for kind, name in self.claimed if kind == "AppProject"]
+        try:
+            if key.kind == "Application" and (error := objection(document, projects)):
+                raise error
+            if key.kind == "AppProject":
+                parse_windows(document)
+            self.add(document, b"", Path("/"))
+        except ConfigError as error:
+            if key.kind == "ConfigMap" and key.name in SETTINGS_MAPS:
+                raise
+            if key.kind == "Application":
+                self.apps.append(refused(document, error))
+            elif key.kind == "AppProject":
+                self.claimed[key.kind, key.name] = document.origin
+                self.projects.append(permitting_nothing(document))
+                self.warnings.append(f"a project is broken, and permits nothing for now: {error}")
+            else:
+                self.warnings.append(f"left out: {error}")
+        self.apps[count:] = [replace(app, stored=True) for app in self.apps[count:]]
 
     def _claim(self, key: ObjectKey, origin: Origin) -> None:
         if first := self.claimed.get((key.kind, key.name)):

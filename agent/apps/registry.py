@@ -63,6 +63,7 @@ class Registry:
         self._fetched_after = time.time()
         self._given: tuple[Sequence[Application], Sequence[Document]] = (), ()
         self._defined: dict[str, tuple[list[Application], list[Document]]] = {}  # By the defining app.
+        self._replaced: dict[str, str] = {}
         self._wanted: dict[ObjectKey, tuple[str, ...]] = {}
         self._indexed: dict[str, RenderedApp] = {}
         self._lock = threading.Lock()
@@ -91,7 +92,9 @@ class Registry:
                 chosen[name] = self.apps[name].app
                 self.newest(name)
                 pending += reversed([child.name for child in self._defined.get(name, ((), ()))[0]])
-        return list(chosen.values())
+        for name in chosen.keys() & self._replaced.keys():
+            self.newest(name)
+        return [self.apps[name].app for name in chosen if name in self.apps]
 
     def rendered(self, name: str) -> RenderedApp:
         """For a selected app. Raises why it could not be rendered."""
@@ -172,6 +175,10 @@ class Registry:
         """The other apps that define it."""
         return [each for each in list(self._defined) if each != name and name in self.children(each)]
 
+    def replacing(self, name: str) -> str:
+        """The app whose Git defines this one, in the place of an Application stored in the cluster."""
+        return self._replaced.get(name, "")
+
     def defines_apps(self, name: str) -> bool:
         return name in self._defined
 
@@ -232,7 +239,8 @@ class Registry:
             for child in children:
                 known = self.apps[child.name].app if child.name in self.apps else child
                 differs = (known.sources, known.destination) != (child.sources, child.destination)
-                if differs and child.name != parent and known not in mine[0]:
+                outranked = known.stored and not entry.app.confinement.restricts
+                if differs and child.name != parent and known not in mine[0] and not outranked:
                     what = f"the app {child.name} is also defined at {known.origin}"
                     raise ConfigError(what, where=child.origin, hint="Rename or remove one.")
             if parent in self.apps and defined != mine:
@@ -243,6 +251,13 @@ class Registry:
         """The first definition of a name wins, so those given outrank those from Git."""
         apps: dict[str, Registered] = {}
         pending, projects = list(self._given[0]), list(self._given[1])
+        # But a stored Application is only a copy of its parent's, unless that parent is confined.
+        free = (x for x in self._defined if x in self.apps and not self.apps[x].app.confinement.restricts)
+        in_git = {
+            x.name: (parent, x) for parent in free for x in self._defined[parent][0] if x.name != parent
+        }
+        self._replaced = {x.name: in_git[x.name][0] for x in pending if x.stored and x.name in in_git}
+        pending = [in_git[x.name][1] if x.name in self._replaced else x for x in pending]
         for app in pending:
             if app.name not in apps:
                 known = kept.get(app.name)

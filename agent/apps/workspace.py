@@ -13,6 +13,7 @@ from cede.agent.apps.confining import confine
 from cede.agent.apps.desired import Scope, Sorted, desired_state
 from cede.agent.apps.jq.worker import JqWorker
 from cede.agent.apps.rendered import RenderedApp
+from cede.agent.apps.stored.rivals import Rivals
 from cede.agent.apps.target import Target
 from cede.agent.health.scripts import Scripts, read_folder
 from cede.agent.kube.client import Cluster, connect, connect_by_secret
@@ -61,6 +62,7 @@ class Workspace:
         self._folder_scripts = read_folder(settings.health_scripts) if settings.health_scripts else ()
         self.scripts = Scripts(self.argocd.health_scripts + self._folder_scripts)
         self.targets: dict[str | None, Target] = {}  # By kubeconfig context, or by a Secret's server.
+        self.rivals = Rivals()  # Set by whoever reads Argo CD's namespace.
         self._new_target, self._offline = new_target, offline
         self._lock = threading.Lock()
         self._context_for = cache(self._find_context)

@@ -7,7 +7,7 @@ from cede.agent.apps.registry import Registry
 from cede.agent.apps.workspace import Workspace
 from cede.agent.cli.options import Selection
 from cede.agent.cli.output import print_json, say, tell
-from cede.agent.cli.selecting import app_set
+from cede.agent.cli.selecting import app_set, stored_objects
 from cede.agent.inspect.doctor.migration import Item, MigrationReport, Verdict, survey
 from cede.config.errors import CedeError
 from cede.config.manifest import Origin
@@ -17,7 +17,7 @@ from cede.diffing.reports.wording import plural
 
 def examine_installation(selection: Selection, settings: Settings, output: str, *, cluster: bool) -> int:
     """Returns the exit code."""
-    given = app_set(selection, survey=True)
+    given = app_set(selection, stored_objects(selection, settings), survey=True)
     for warning in given.warnings:
         if warning not in given.argocd.notes:
             tell(f"warning: {warning}")

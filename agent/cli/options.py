@@ -46,6 +46,12 @@ class Selection:
     recurse: bool = False
     local: Path | None = None
     against: str | None = None
+    from_cluster: str | None = None
+
+    @property
+    def has_apps(self) -> bool:
+        """Whether it says where they are defined."""
+        return bool(self.files or self.repo or self.from_cluster)
 
 
 def _gathered(argument: str, kind: type[Any], *options: _Option) -> _Option:
@@ -129,6 +135,11 @@ _SOURCE_FLAGS = (
         multiple=True,
         type=click.Path(path_type=Path, allow_dash=True),
         help="A file or folder of Argo CD Applications. May be repeated.",
+    ),
+    click.option(
+        "--from-cluster",
+        metavar="NAMESPACE",
+        help="Read the Applications and settings stored in this namespace.",
     ),
     click.option("--repo", metavar="URL", help="A Git URL or local path, as one app."),
     click.option("--path", help="With --repo: the folder that holds the manifests.  [default: the root]"),

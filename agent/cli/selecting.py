@@ -1,22 +1,42 @@
 """From a command's flags to its apps."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
 
 from cede.agent.apps.loading import AppSet, app_for_repo, load_apps
 from cede.agent.apps.registry import Registry
+from cede.agent.apps.stored.rivals import find_rivals
 from cede.agent.apps.target import Target
 from cede.agent.apps.workspace import Workspace
 from cede.agent.cli.options import Selection
 from cede.agent.cli.output import tell
+from cede.agent.kube.client import connect
 from cede.agent.store.record import Record
 from cede.config.errors import ConfigError
 from cede.config.settings import Settings
 
+if TYPE_CHECKING:
+    from cede.agent.apps.stored.objects import Stored
 
-def app_set(selection: Selection, *, survey: bool = False) -> AppSet:
+
+def stored_objects(selection: Selection, settings: Settings) -> "Stored | None":
+    """What --from-cluster names."""
+    if not selection.from_cluster:
+        return None
+    from cede.agent.apps.stored.objects import read_stored
+
+    with closing(connect(settings.kubeconfig, settings.context)) as cluster:
+        return read_stored(cluster, selection.from_cluster)
+
+
+def app_set(selection: Selection, stored: "Stored | None" = None, *, survey: bool = False) -> AppSet:
+    if selection.from_cluster and selection.repo:
+        raise click.UsageError("Give either --from-cluster or --repo, not both.")
     if selection.files and selection.repo:
         raise click.UsageError("Give either -f or --repo, not both.")
     if selection.repo:
@@ -29,23 +49,31 @@ def app_set(selection: Selection, *, survey: bool = False) -> AppSet:
             recurse=selection.recurse,
         )
         return AppSet((app,))
-    if not selection.files:
-        raise click.UsageError("Say which apps: -f with Application files, or --repo URL.")
+    if not selection.has_apps:
+        raise click.UsageError("Say which apps: -f with Application files, --from-cluster, or --repo URL.")
     if given := [
         flag for flag in ("path", "revision", "namespace", "name", "recurse") if getattr(selection, flag)
     ]:
         raise click.UsageError(f"--{given[0]} goes with --repo. With -f, the Application says it.")
-    return load_apps(selection.files, survey=survey)
+    if stored is None:
+        return load_apps(selection.files, survey=survey)
+    apps = load_apps(selection.files, survey=survey, stored=stored.documents())
+    return replace(apps, warnings=(*stored.warnings, *apps.warnings))
 
 
 @contextmanager
 def open_registry(selection: Selection, settings: Settings) -> Iterator[Registry]:
     """With `against`, the cluster is an offline one, to which that revision has been synced."""
-    apps, against = app_set(selection), selection.against
+    stored = stored_objects(selection, settings)
+    apps, against = app_set(selection, stored), selection.against
     for warning in apps.warnings:
         tell(f"warning: {warning}")
+    if stored and not apps.apps:
+        hint = "Check the namespace, and the cluster that the kubeconfig points at."
+        raise ConfigError("no Application found", where=f"namespace {selection.from_cluster}", hint=hint)
     offline = against is not None
     with Workspace(settings, apps.argocd, offline=offline, installation=apps.installation) as workspace:
+        workspace.rivals = find_rivals(stored.objects if stored else (), time.time())
         registry = Registry(workspace, local=selection.local)
         registry.give(apps.apps, apps.projects)
         if against is not None:
@@ -60,8 +88,9 @@ def open_registry(selection: Selection, settings: Settings) -> Iterator[Registry
 @contextmanager
 def recorded_apps(selection: Selection, settings: Settings) -> Iterator[list[tuple[Target, Record]]]:
     """The records of the chosen apps, or with no -f or --repo of those in the cluster. Git is not read."""
-    given = {app.name: app for app in app_set(selection).apps} if selection.files or selection.repo else {}
-    with Workspace(settings) as workspace:
+    apps = app_set(selection, stored_objects(selection, settings)) if selection.has_apps else AppSet(())
+    given = {app.name: app for app in apps.apps}
+    with Workspace(settings, installation=apps.installation) as workspace:
         names = (
             selection.names or list(given) or [each.app for each in workspace.target().records.summaries()]
         )

@@ -19,6 +19,7 @@ from cede.agent.controller.notifications import KINDS_BY_REASON, Notice, Notifie
 from cede.agent.controller.polling import Poller
 from cede.agent.controller.reports import AppReport, RolloutReport
 from cede.agent.controller.rollouts import RolloutController
+from cede.agent.controller.stored.writer import StatusWriter
 from cede.agent.controller.watched import WatchedTarget, watched
 from cede.agent.controller.workqueue import WorkQueue
 from cede.config.apps.schedules import Interval, Schedule
@@ -67,10 +68,15 @@ class Agent:
         )
         self._poller = Poller(self._registry, options.schedule, self.metrics, self._apps.fetched)
         self.queues: tuple[WorkQueue[Any], ...] = (self._poller.queue, self._apps.queue, self.rollouts.queue)
+        self._watch, self._rivals_as_of = configuration.watch, -1
+        if self._watch:
+            writer = StatusWriter(self._watch, self._registry, self._apps.findings)
+            self._apps.on_findings, self.queues = writer.refresh, (*self.queues, writer.queue)
 
     def run(self) -> bool:
         """Until `stop`. Returns whether all the work in hand came to its end."""
         try:
+            self._look_for_argo_cd()
             self._take_configuration()
             self._join()
             _log.info("started as %s with %d apps", self.members.identity, len(self._registry.apps))
@@ -141,6 +147,7 @@ class Agent:
         """It must wait for no cluster, since all apps and the liveness probe depend on it."""
         self._news.clear()
         self._reload()
+        self._look_for_argo_cd()
         if self.members.review() | (self._apps.assigned is not self._registry.apps):
             self._share_out()
         self._poller.ask(self.members.relayed(self._apps.assigned))
@@ -177,6 +184,15 @@ class Agent:
         for warning in given.warnings:
             _log.warning("%s", warning)
 
+    def _look_for_argo_cd(self) -> None:
+        before, now = self._workspace.rivals, time.time()
+        if self._watch and (self._watch.changes != self._rivals_as_of or now >= before.until):
+            self._rivals_as_of = self._watch.changes
+            rivals = self._workspace.rivals = self._watch.rivals(now)
+            for name, each in self._apps.assigned.items():
+                if rivals.reason(each.app) != before.reason(each.app):
+                    self._apps.state_changed(name)
+
     def _share_out(self) -> None:
         new = self._apps.share_out()
         self._poller.reschedule()
@@ -187,7 +203,7 @@ class Agent:
         assigned = self._apps.assigned
         unread = any(each.current is None and each.error for each in assigned.values())
         strays: dict[str, WatchedTarget] = {}
-        for target in self.targets() if unread else ():
+        for target in self.targets() if unread and not self._workspace.rivals.controller else ():
             names = (each.app for each in target.records.all_known() if each.app not in assigned)
             strays |= {name: target for name in names if not self.members.is_claimed(name)}
         self.rollouts.assign_strays(strays)
@@ -211,6 +227,8 @@ class Agent:
         self._stopping = True
         deadline = time.monotonic() + self._options.grace
         self._poller.close()
+        if self._watch:
+            self._watch.close()
         for queue in self.queues:
             queue.close()
         self._workspace.renderer.close()

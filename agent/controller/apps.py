@@ -65,6 +65,7 @@ class AppController:
         self._metrics, self._notifier = outputs
         self._timeout, self._fetch = timeout, fetch
         self._held: dict[str, _Held] = {}
+        self.on_findings: Callable[[str], None] = lambda name: None
 
     def share_out(self) -> list[str]:
         """Returns the apps that are new, or whose Application has changed."""
@@ -136,6 +137,13 @@ class AppController:
 
     def _reconcile(self, held: _Held) -> float | None:
         name = held.entry.app.name
+        if rival := self._registry.workspace.rivals.reason(held.entry.app):
+            if held.reconciler:
+                held.reconciler.close()
+            held.reconciler = None
+            self._rollouts.assign(name, None)
+            self._publish(held, Findings(status=AppStatus(name=name, holds=(rival,))), "")
+            return None
         try:
             reconciler = held.reconciler = held.reconciler or AppReconciler(
                 self._registry,
@@ -174,6 +182,10 @@ class AppController:
         status = with_holds(replace(status, error=policy.failure), reconciler.target, app, self._registry)
         history, contested = state.record.summary.history, tuple(policy.contested)
         findings = Findings(status=status, diff=diff, history=history, contested=contested)
+        if plan:
+            findings = replace(findings, commits=tuple(each.sha for each in plan.rendered.rendering.commits))
+        if operation := state.record.summary.operation:
+            findings = replace(findings, started=operation.started, manual=operation.request.manual)
         self._publish(held, findings, str(held.entry.error or ""))
 
     def _tell_of_sync(self, held: _Held, sync: SyncStatus, failure: str) -> None:
@@ -199,3 +211,4 @@ class AppController:
             if line not in held.logged:
                 _log.log(level, "%s", line)
         held.logged = set(levels)
+        self.on_findings(held.entry.app.name)

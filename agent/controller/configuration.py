@@ -1,4 +1,4 @@
-"""The apps that the agent was given, read again whenever their files change."""
+"""The apps that the agent was given, read again whenever their files or objects change."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +9,7 @@ from pathlib import Path
 from cede.agent.apps.loading import AppSet
 from cede.agent.apps.roots.files import files_under
 from cede.agent.apps.roots.root import root_at
+from cede.agent.apps.stored.objects import StoredWatch
 from cede.config.apps.windows import parse_windows
 from cede.config.errors import ConfigError
 from cede.config.files.reading import read_manifests
@@ -16,8 +17,11 @@ from cede.config.manifest import ObjectKey
 
 
 class Configuration:
-    def __init__(self, read: Callable[[], AppSet], paths: Sequence[Path] = ()) -> None:
-        self._read = read
+    def __init__(
+        self, read: Callable[[], AppSet], paths: Sequence[Path] = (), watch: StoredWatch | None = None
+    ) -> None:
+        self._read, self.watch = read, watch
+        self._version = watch.version if watch else 0
         self._paths = () if any(str(path) == "-" for path in paths) else paths  # stdin is read only once.
         self._loaded = self._seen = self._signature()
         self.apps = self._checked()
@@ -26,9 +30,10 @@ class Configuration:
     def reload(self) -> bool:
         """Returns whether `apps` is new. Raises, once, for files that are broken; `apps` then stays."""
         before, self._seen = self._seen, self._signature()
-        if self._seen == self._loaded or self._seen != before:  # Half a file may well parse.
+        state = self._seen, self.watch.version if self.watch else 0
+        if state == (self._loaded, self._version) or self._seen != before:  # Half a file may well parse.
             return False
-        self._loaded = self._seen
+        self._loaded, self._version = state
         apps = self._checked()
         if apps.problems and not self.apps.problems:  # A root no longer builds, so apps may be missing.
             raise apps.problems[0]
@@ -36,7 +41,7 @@ class Configuration:
         for app in self.apps.apps:
             if app.name not in names and app.origin.line and Path(app.origin.file) in self._seen:
                 _require_whole(Path(app.origin.file), app.name)
-        good = {app.name: app for app in self.apps.apps if not app.refusal}
+        good = {app.name: app for app in self.apps.apps if not (app.refusal or app.stored)}
         self.kept = [app.refusal.error() for app in apps.apps if app.refusal and app.name in good]
         self.apps = replace(apps, apps=tuple(good.get(x.name, x) if x.refusal else x for x in apps.apps))
         return True

@@ -16,6 +16,9 @@ class Findings(Result, frozen=True, kw_only=True):
     diff: AppDiff | None = None  # None while no commit has been rendered.
     history: tuple[SyncEvent, ...] = ()
     contested: tuple[ObjectKey, ...] = ()  # Objects that a controller keeps changing back.
+    commits: tuple[str, ...] = ()  # That the diff is of, one for each source.
+    started: float = 0  # Of the last sync, or the one under way.
+    manual: bool = False  # Whether a person asked for that.
 
 
 class AppReport(Result, frozen=True, kw_only=True):

@@ -47,6 +47,17 @@ def access(
     return objects
 
 
+def from_cluster(home: str, namespace: str) -> list[Manifest]:
+    """For Argo CD's namespace. An Application has no status subresource, so its status takes `patch`."""
+    rules = [
+        _rule("argoproj.io", ["applications"], [*_READ, "patch"]),
+        _rule("argoproj.io", ["applicationsets", "appprojects"], _READ),
+        _rule("", ["configmaps", "secrets"], _READ),
+        _rule("apps", ["deployments", "statefulsets"], ["list", "watch"]),  # To see a running Argo CD.
+    ]
+    return _granted(f"{home}-from-cluster", namespace, rules, home)
+
+
 def _app_rules() -> list[Manifest]:
     return [
         *(_rule(group, resources, _WRITE) for group, resources in _SYNCED.items()),

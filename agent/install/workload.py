@@ -22,17 +22,21 @@ def namespace(home: str) -> Manifest:
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": home, "labels": labels}}
 
 
-def workload(home: str, image: str, replicas: int) -> list[Manifest]:
+def workload(home: str, image: str, replicas: int, from_cluster: str | None = None) -> list[Manifest]:
     metadata = {"name": NAME, "namespace": home, "labels": _LABELS}
     spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
+    container, volumes = _container(home, image), dict(_VOLUMES)
+    if from_cluster:
+        container["args"] += ["--from-cluster", from_cluster]
+        volumes["apps"] = _APPS_FOLDER, {"configMap": {"name": APPS_MAP, "optional": True}}
     pod = {
         "serviceAccountName": NAME,
         "enableServiceLinks": False,  # The Service would otherwise set CEDE_* variables.
         "terminationGracePeriodSeconds": 45,
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "topologySpreadConstraints": [spread | {"labelSelector": {"matchLabels": _LABELS}}],
-        "containers": [_container(home, image)],
-        "volumes": [{"name": name, **source} for name, (_, source) in _VOLUMES.items()],
+        "containers": [container],
+        "volumes": [{"name": name, **source} for name, (_, source) in volumes.items()],
     }
     deployment = {
         "replicas": replicas,

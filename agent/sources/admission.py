@@ -11,8 +11,6 @@ from cede.config.errors import SourceError
 
 def admit(app: Application, logins: Logins) -> None:
     if app.refusal:
-        raise SourceError(app.refusal)
-    if app.refusal:
         raise app.refusal.error()
     for source in app.sources:
         url, where = source.repo_url, display_url(source.repo_url)
@@ -20,7 +18,8 @@ def admit(app: Application, logins: Logins) -> None:
         if logins.find(url, login_project(app)).has_credentials:
             continue
         if source.chart and _would_get_helm_password(url) and not names_trusted_host(app, url):
-            what = f"the app {app.name} is defined in Git, and would send the Helm password to this host"
+            place = "the cluster" if app.stored else "Git"
+            what = f"the app {app.name} is defined in {place}, and would send the Helm password to this host"
             raise SourceError(what, where=where, hint="List who may have it in CEDE_HELM_PASSWORD_HOSTS.")
 
 

@@ -67,7 +67,6 @@ class Application:
     notes: tuple[str, ...] = ()  # About fields that have no effect, each with its file and line.
     confinement: Confinement = field(default_factory=Confinement)
     stored: bool = False  # It was read from the cluster.
-    refusal: str = ""  # Why it cannot be used. It is listed all the same, so that it can be reported.
     refusal: Refusal | None = None
 
     @property

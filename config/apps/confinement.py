@@ -23,6 +23,11 @@ class Confinement:
     def restricts(self) -> bool:
         return any(each.restricts_writes for each in self.projects)
 
+    @property
+    def from_cluster(self) -> bool:
+        """Whether the app or its outermost parent was read from the cluster, and not given to cede."""
+        return self.given_repos == ()
+
     def joining(self, name: str) -> "Confinement":
         project = next((each for each in self.known if each.name == name), None)
         if project is None or project in self.projects:

@@ -32,7 +32,7 @@ def command(reference: str, field: str | None, selection: Selection, settings: S
     Example:
       cede explain vs/shop 'spec.http[name=primary].timeout' -f apps/
     """
-    namespace = (selection.namespace or "") if selection.files else ""
+    namespace = (selection.namespace or "") if selection.files or selection.from_cluster else ""
     with open_registry(
         dataclasses.replace(selection, namespace=None) if namespace else selection, settings
     ) as registry:

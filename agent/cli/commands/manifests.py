@@ -71,11 +71,16 @@ _NAMESPACE = _Matching("namespace", _LABEL, "shop")
     multiple=True,
     help="Add cede's CRDs for that project's kinds. Only for a cluster that has none.",
 )
+@click.option(
+    "--from-cluster", type=_NAMESPACE, help="Have it run the Applications stored in this namespace."
+)
 @click.option("--replicas", type=click.IntRange(1), default=2, show_default=True, help="They share the apps.")
-def command(image: str, home: str, replicas: int, **listed: tuple[str, ...]) -> None:
+def command(
+    image: str, home: str, replicas: int, from_cluster: str | None, **listed: tuple[str, ...]
+) -> None:
     """Print the objects that run the agent in a cluster.
 
-    The agent reads its Applications from the ConfigMap cede-apps, which you create.
+    The agent reads its Applications from the ConfigMap cede-apps, which you create, or --from-cluster.
 
     \b
     Example:
@@ -92,9 +97,13 @@ def command(image: str, home: str, replicas: int, **listed: tuple[str, ...]) -> 
     objects = [
         *(own_crd(_CRDS[name][0], kind) for name in crds for kind in _CRDS[name][1]),
         # A namespace that apps share is not cede's to put under a Pod Security Standard.
-        *([] if home in namespaces else [workload.namespace(home)]),
+        *([] if home in (*namespaces, from_cluster) else [workload.namespace(home)]),
         *rbac.access(home, namespaces, allowed, accounts),
-        *workload.workload(home, image, replicas),
+        *(rbac.from_cluster(home, from_cluster) if from_cluster else []),
+        *workload.workload(home, image, replicas, from_cluster),
     ]
-    click.echo(f"# The pods start once the ConfigMap {workload.APPS_MAP} in {home} holds your Applications.")
+    if not from_cluster:
+        click.echo(
+            f"# The pods start once the ConfigMap {workload.APPS_MAP} in {home} holds your Applications."
+        )
     click.echo("---\n".join(map(dump_yaml, objects)), nl=False)

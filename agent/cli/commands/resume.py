@@ -19,7 +19,7 @@ def command(selection: Selection, settings: Settings) -> None:
     Example:
       cede resume shop
     """
-    if not (selection.names or selection.files or selection.repo):
+    if not (selection.names or selection.has_apps):
         raise click.UsageError("Name the apps to resume.")
     with recorded_apps(selection, settings) as recorded:
         for target, record in recorded:

@@ -15,6 +15,7 @@ from cede.config.settings import Settings
 
 if TYPE_CHECKING:
     from cede.agent.apps.loading import AppSet
+    from cede.agent.apps.stored.objects import StoredWatch
     from cede.config.apps.schedules import Schedule
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -56,8 +57,8 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 def command(selection: Selection, settings: Settings, listen: str, **given: Any) -> None:
     """Run the agent: sync on a schedule and drive rollouts.
 
-    With --repo it syncs and heals by itself. With -f it follows each Application's syncPolicy, and takes up
-    changes to the files. Ctrl-C or SIGTERM ends the work in hand and releases the Leases.
+    With --repo it syncs and heals by itself. With -f or --from-cluster it follows each Application's
+    syncPolicy, and takes up changes. Ctrl-C or SIGTERM ends the work in hand and releases the Leases.
 
     \b
     Example:
@@ -80,7 +81,10 @@ def command(selection: Selection, settings: Settings, listen: str, **given: Any)
     )
     secret = _secret(given["webhook_secret_file"], "CEDE_WEBHOOK_SECRET")
     token = _secret(given["dashboard_token_file"], "CEDE_DASHBOARD_TOKEN")
-    configuration = Configuration(lambda: _apps(selection, prune=given["prune"]), selection.files)
+    watch = _watch(selection, settings)
+    configuration = Configuration(
+        lambda: _apps(selection, watch, prune=given["prune"]), selection.files, watch
+    )
     server = Server(listen)
     heap.tune()
     try:
@@ -115,12 +119,23 @@ def _schedule(interval: float | None, cron: str | None, zone: str) -> "Schedule"
     return parse_cron(cron, zone, "--schedule")
 
 
-def _apps(selection: Selection, *, prune: bool) -> "AppSet":
+def _watch(selection: Selection, settings: Settings) -> "StoredWatch | None":
+    from cede.agent.apps.stored.objects import StoredWatch
+    from cede.agent.kube.client import connect
+
+    if not selection.from_cluster:
+        return None
+    if Path("-") in selection.files:
+        raise click.UsageError("With --from-cluster the files are read again, so -f cannot be stdin.")
+    return StoredWatch(connect(settings.kubeconfig, settings.context), selection.from_cluster)
+
+
+def _apps(selection: Selection, watch: "StoredWatch | None", *, prune: bool) -> "AppSet":
     from dataclasses import replace
 
     from cede.agent.cli.selecting import app_set
 
-    given = app_set(selection)
+    given = app_set(selection, watch.read() if watch else None)
     if prune and not selection.repo:
         raise click.UsageError("--prune goes with --repo. With -f, syncPolicy.automated.prune says it.")
     apps = {app.name: app for app in given.apps}

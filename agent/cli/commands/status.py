@@ -47,7 +47,7 @@ def command(selection: Selection, settings: Settings, output: str) -> None:
     Example:
       cede status -f apps/
     """
-    if selection.files or selection.repo:
+    if selection.has_apps:
         with open_registry(selection, settings) as registry:
             apps = [_status(registry, app) for app in registry.select(selection.names)]
     else:

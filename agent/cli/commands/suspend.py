@@ -22,7 +22,7 @@ def command(selection: Selection, settings: Settings, reason: str) -> None:
     Example:
       cede suspend shop --reason "database failover"
     """
-    if not (selection.names or selection.files or selection.repo):
+    if not (selection.names or selection.has_apps):
         raise click.UsageError("Name the apps to suspend.")
     with recorded_apps(selection, settings) as recorded:
         for target, record in recorded:

@@ -104,6 +104,8 @@ def _check_holds(registry: "Registry", name: str, prefix: str) -> None:
     """A window may forbid it. A suspension binds only agents."""
     from cede.agent.apps.roots.lineage import suspension_of
 
+    if rival := registry.workspace.rivals.reason(registry.apps[name].app):
+        raise CedeError(rival, hint="Nothing was changed. `cede diff` works beside it.")
     app = registry.rendered(name).app
     target = registry.workspace.target(app)
     if holds := registry.windows.holds(app, target.clock(), manual=True):
