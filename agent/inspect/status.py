@@ -106,6 +106,8 @@ def with_holds(
     holds = standing_holds(app, suspension) + (
         registry.windows.holds(app, target.clock()) if app and registry else []
     )
+    if app and registry and (rival := registry.workspace.rivals.reason(app)):
+        holds.append(rival)
     return replace(status, suspended=suspension is not None, holds=tuple(holds))
 
 

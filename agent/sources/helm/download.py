@@ -25,6 +25,7 @@ _REDIRECTS = 5
 
 
 def download_chart(repository: str, chart: str, wanted: str, login: Login) -> bytes:
+    login.check_supported()
     base = Remote.parse(repository).url.rstrip("/") + "/"
     try:
         # Every scalar as text, or the version 1.10 would be the number 1.1.
@@ -48,8 +49,9 @@ def _get(url: str, base: str, login: Login) -> bytes:
     where = display_url(url)
     for hop in range(_REDIRECTS + 1):
         home = Address.of(url)[:2] == Address.of(base)[:2]
+        same_name = Address.of(url).hostname == Address.of(base).hostname  # Authorities are listed by that.
         try:
-            with _pool(url, login, home=home, logs_in=home and not hop) as pool:
+            with _pool(url, login, same_name=same_name, logs_in=home and not hop) as pool:
                 headers = _headers(login) if home and not hop else {}
                 answer = pool.request("GET", url, headers=headers, redirect=False, preload_content=False)
                 if location := answer.get_redirect_location():
@@ -81,9 +83,9 @@ def _headers(login: Login) -> dict[str, str]:
     return {"Authorization": f"Bearer {login.bearer_token}"} if login.bearer_token else {}
 
 
-def _pool(url: str, login: Login, *, home: bool, logs_in: bool) -> urllib3.PoolManager:
-    context = ssl.create_default_context(cadata=(home and login.authorities) or None)
-    if home and login.insecure:
+def _pool(url: str, login: Login, *, same_name: bool, logs_in: bool) -> urllib3.PoolManager:
+    context = ssl.create_default_context(cadata=(same_name and login.authorities) or None)
+    if same_name and login.insecure:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if logs_in and login.certificate:
         with tempfile.TemporaryDirectory(prefix="cede-login-") as folder:

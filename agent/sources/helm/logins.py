@@ -12,12 +12,10 @@ from cede.config.argocd.logins import Address, Login
 
 
 def repository_fields(scratch: Path, login: Login) -> dict[str, Any]:
-    """For an entry of repositories.yaml."""
+    """What an entry of repositories.yaml says of TLS."""
     login.check_supported()
     pair = _file(scratch, login.certificate)
     fields = {
-        "username": login.username,
-        "password": login.password,
         "certFile": pair,
         "keyFile": pair,
         "caFile": _file(scratch, login.authorities),

@@ -11,13 +11,13 @@ from cede.agent.sources.common.processes import Outcome
 from cede.agent.sources.common.snapshot import Found
 from cede.agent.sources.common.tools import Tool, tool_environment
 from cede.agent.sources.helm.charts import register_repositories, unreached_repository
+from cede.agent.sources.helm.dependencies import DEPENDENCY_FILES, build_dependencies
 from cede.agent.sources.helm.values import Values
 from cede.config.apps.source import Helm
 from cede.config.errors import SourceError
 from cede.config.files.reading import Parsed, charge, read_yaml
 from cede.config.files.skipped import Skipped
 
-_DEPENDENCY_FILES = ("Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock")
 _MISSING_DEPENDENCY = re.compile(r"found in \S+, but missing in charts/ directory")
 _TEMPLATE = re.compile(r"(^|/)(templates|crds)/.*\.(ya?ml|json)$", re.IGNORECASE)
 _TEMPLATE_HEADING = re.compile(rb"^---\n# Source: [^/\n]*/(.*)\n", re.MULTILINE)
@@ -33,9 +33,10 @@ def render_helm(job: Job) -> Parsed:
         repositories = sorted(set(_add_chart(checkout, job.folder, set())))
         values = Values(job, options, checkout)
         passwords: list[str] = []
+        folder = checkout.root / job.folder.path
 
-        def run(*arguments: str) -> Outcome:
-            return helm.run(arguments, checkout.root / job.folder.path, tool_environment(checkout.scratch))
+        def run(*arguments: str, more: dict[str, str] | None = None) -> Outcome:
+            return helm.run(arguments, folder, tool_environment(checkout.scratch) | (more or {}))
 
         def output(outcome: Outcome) -> bytes:
             def explain(complaint: str) -> str:
@@ -53,9 +54,12 @@ def render_helm(job: Job) -> Parsed:
         template = ["template", *_options(job, options), *values.arguments, "--", name, "."]
         outcome = run(*template)
         if not outcome.ok and _MISSING_DEPENDENCY.search(outcome.complaint):
-            named = {f"dependency-{number}": url for number, url in enumerate(repositories)}
+            public = [url for url in repositories if not job.login(url).has_credentials]
+            named = {f"dependency-{number}": url for number, url in enumerate(public)}
             passwords += register_repositories(checkout.scratch, named, job.login, trusted=False)
-            output(run("dependency", "build", "."))
+            build_dependencies(
+                job, folder, checkout.scratch, lambda more: output(run("dependency", "build", ".", more=more))
+            )
             outcome = run(*template)
         result = _by_template(output(outcome), job)
     for path in sorted(filter(_TEMPLATE.search, checkout.blank)):
@@ -81,7 +85,7 @@ def _add_chart(checkout: Checkout, chart: Found, seen: set[str]) -> Iterator[str
     for each in checkout.snapshot.walk(chart.path):
         if posixpath.basename(each.path) == "values.yaml":
             charge(checkout.snapshot.read_path(each.path) or b"", each.path, checkout.snapshot.budget)
-    for name in _DEPENDENCY_FILES:
+    for name in DEPENDENCY_FILES:
         file = posixpath.join(chart.path, name)
         settings = read_yaml(checkout.snapshot.read_path(file) or b"", file, checkout.snapshot.budget)
         for url in map(str, values_at(settings, "dependencies.repository")):

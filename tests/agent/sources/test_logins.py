@@ -140,15 +140,26 @@ def test_a_helm_repository_takes_the_login_and_passes_it_to_no_other(given, repo
     run(helm, "repo", "index", work.path)
     with WebServer(work.path, authority, "me:hunter2") as charts, WebServer(work.path, authority) as other:
         newest = app(charts.url, chart="web", targetRevision="1.*", helm={"passCredentials": True})
-        repo.commit(chart(more=f"dependencies: [{{name: web, version: 1.2.0, repository: '{charts.url}'}}]"))
+        more = f"""dependencies:
+          - {{name: lib, version: 1.0.0, repository: "file://../lib"}}
+          - {{name: web, version: "~1.2", repository: "{charts.url}"}}"""
+        repo.commit(chart(more=more) | chart("lib"))
         with given() as renderer:
             assert "401" in failure(renderer, newest)
         with given(argo_secret("repository", url=charts.url, type="helm", **LOGIN)) as renderer:
             assert renderer.render(newest).revision == "1.10.0"
-            assert names(renderer.render(app(repo.url, path="chart"))) == ["shop-web", "shop-chart"]
+            assert names(renderer.render(app(repo.url, path="chart"))) == [
+                "shop-lib",
+                "shop-web",
+                "shop-chart",
+            ]
             run(helm, "repo", "index", work.path, "--url", other.url)
             renderer.render(newest)
             charts.redirect = other.url
             renderer.render(newest)
-            assert names(renderer.render(app(repo.url, path="chart"))) == ["shop-web", "shop-chart"]
+            assert names(renderer.render(app(repo.url, path="chart"))) == [
+                "shop-lib",
+                "shop-web",
+                "shop-chart",
+            ]
         assert ("/index.yaml" in other.paths, other.logins) == (True, set())

@@ -16,7 +16,7 @@ from tests.support.apps import config_map, secret
 from tests.support.audit import record_requests
 from tests.support.cli import run_cede
 from tests.support.sandbox import fresh_name, official_crds
-from tests.support.workloads import deployment
+from tests.support.workloads import replica_set
 
 AUTOMATED = {"syncPolicy": {"automated": {"prune": True}}}
 
@@ -126,8 +126,8 @@ def test_two_replicas_with_the_printed_rights_write_the_status_only_when_it_chan
 
 def test_a_running_argo_cd_is_left_alone_until_it_is_scaled_down(argo, home, repo):
     repo.commit({"shop/a.yaml": config_map("a")})
-    controller = deployment("argocd-application-controller")
-    controller["metadata"]["labels"] = {"app.kubernetes.io/name": "argocd-application-controller"}
+    name = "argocd-application-controller"
+    controller = replica_set(argo.namespace, name, {"app.kubernetes.io/name": name}) | {"kind": "StatefulSet"}
     argo.store(controller, application("shop", repo.url, argo.namespace, **AUTOMATED))
     with record_requests(home) as made:
         assert argo.cede("diff").exit_code == 1

@@ -8,6 +8,7 @@ from cede.agent.apps.stored.rivals import find_rivals
 from cede.agent.apps.workspace import Workspace
 from cede.agent.kube.clock import timestamp
 from cede.config.errors import CedeError
+from cede.config.names import CONTROLLER_MANAGER
 from cede.config.settings import Settings
 from tests.agent.stored.samples import application, argo_object, argo_secret, cluster_secret, documents
 from tests.support.apps import config_map
@@ -128,14 +129,12 @@ def test_a_cluster_secret_is_refused_by_name_and_never_quoted(config, allowed, w
         ("argocd-application-controller", 601, None, False),
         ("argocd-application-controller", 60, 0, False),
         ("argocd-application-controller", 9000, 1, True),
-        ("cede-controller", 60, None, False),
+        (CONTROLLER_MANAGER, 60, None, False),
     ],
 )
 def test_argo_cd_shows_itself_by_its_controller_or_its_recent_writes(manager, age, replicas, held):
-    from cede.config.names import CONTROLLER_MANAGER
-
     entry = {
-        "manager": manager.replace("cede-controller", CONTROLLER_MANAGER),
+        "manager": manager,
         "fieldsV1": {"f:status": {"f:reconciledAt": {}}},
     }
     live = application("a", metadata={"managedFields": [entry]}) | {"status": {"reconciledAt": timestamp(0)}}
