@@ -10,7 +10,7 @@ import msgspec
 from cede.agent.apps import loading as _loading
 from cede.agent.apps.registry import Registry as _Registry
 from cede.agent.apps.workspace import Workspace as _Workspace
-from cede.agent.plan.planner import diff_app as _diff_app
+from cede.agent.plan.planner import diff_apps as _diff_apps
 from cede.config.errors import CedeError
 from cede.config.settings import Settings as _Settings
 from cede.diffing.results import DiffReport as _DiffReport
@@ -70,6 +70,6 @@ def diff(
     with _Workspace(settings, loaded.argocd, installation=loaded.installation) as workspace:
         registry = _Registry(workspace)
         registry.give(loaded.apps, loaded.projects)
-        report = _DiffReport(apps=tuple(_diff_app(registry, app) for app in registry.select(list(only))))
+        report = _DiffReport(apps=tuple(_diff_apps(registry, list(only))))
     plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(report))
     return plain

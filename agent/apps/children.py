@@ -4,28 +4,34 @@ from dataclasses import replace
 
 from cede.agent.apps.desired import Desired
 from cede.agent.apps.ordering import wave_of
-from cede.agent.sources.common.urls import Remote
+from cede.agent.sources.common.urls import is_on_disk
 from cede.config.apps.application import Application
 from cede.config.apps.argo_settings import ArgoSettings
 from cede.config.apps.projects import parse_project
 from cede.config.apps.refused import read_application, refused
-from cede.config.errors import CedeError, ConfigError
+from cede.config.errors import ConfigError
 from cede.config.manifest import Document
 
 
 def child_apps(parent: Application, desired: Desired, argocd: ArgoSettings) -> list[Application]:
     """cede runs these itself. Stored in the cluster, they would set Argo CD to work on the same objects."""
-    documents = [each for each in desired.children if each.manifest["kind"] == "Application"]
+    documents = [each for each in desired.children if each.manifest["kind"] != "AppProject"]
     documents.sort(key=lambda document: wave_of(document.manifest))
     projects = list(map(parse_project, child_projects(desired)))
-    inherited = parent.confinement.for_children([source.repo_url for source in parent.sources], projects)
+    repos = [source.repo_url for source in parent.sources]
+    if parent.generates:
+        from cede.config.appsets.entry import hosts_written_in
+
+        repos += hosts_written_in(parent.generates)
+    inherited = parent.confinement.for_children(repos, projects)
+    generated = desired.generated.apps if desired.generated else ()
     return [
         replace(
             app,
             ignore_rules=app.ignore_rules + argocd.ignore_rules,
             confinement=inherited.joining(app.project),
         )
-        for app in (_child(parent, document) for document in documents)
+        for app in (*generated, *(_child(parent, document) for document in documents))
     ]
 
 
@@ -56,19 +62,18 @@ def is_alike(before: Application, after: Application, *, parent: bool) -> bool:
 
 
 def _child(parent: Application, document: Document) -> Application:
-    child = read_application(document)
+    if document.manifest["kind"] == "ApplicationSet":
+        from cede.config.appsets.entry import set_as_app
+
+        child = set_as_app(document, on_disk=_is_local(parent))
+    else:
+        child = read_application(document)
     if _is_local(child) and not _is_local(parent):
         what = "an Application in a remote repository may not name a repository on cede's own disk"
-        return refused(document, ConfigError(what, where=document.origin, hint="Give its URL."))
+        stand_in = refused(document, ConfigError(what, where=document.origin, hint="Give its URL."))
+        return replace(stand_in, name=child.name, generates=child.generates)
     return child
 
 
 def _is_local(app: Application) -> bool:
-    return any(_is_on_disk(source.repo_url) for source in app.sources if not source.chart)
-
-
-def _is_on_disk(url: str) -> bool:
-    try:
-        return Remote.parse(url).scheme == "file"
-    except CedeError:  # The app's own render reports it.
-        return False
+    return any(is_on_disk(source.repo_url) for source in app.sources if not source.chart)

@@ -7,7 +7,7 @@ from cede.agent.apps import ordering
 from cede.agent.apps.own_crds import own_crd
 from cede.config.apps.application import Application
 from cede.config.apps.sync_options import SyncOptions, options_for
-from cede.config.errors import ConfigError, UnsupportedError
+from cede.config.errors import ConfigError
 from cede.config.manifest import Document, Manifest, ObjectKey, Origin, annotations, dig, same_manifest
 from cede.config.names import SYNC_MANAGER
 from cede.config.rollouts.pods import Lookup
@@ -38,11 +38,19 @@ class Wanted:
 Sorted = dict[ObjectKey, tuple[Document, Wanted]]
 
 
+@dataclass(frozen=True)
+class Generated:
+    apps: tuple[Application, ...]
+    remembered: dict[str, Manifest]  # For the set's record.
+    volatile: bool  # It can change without a commit.
+
+
 @dataclass
 class Desired:
     objects: dict[ObjectKey, Wanted] = field(default_factory=dict)
     hooks: list[Wanted] = field(default_factory=list)
-    children: list[Document] = field(default_factory=list)  # Applications and AppProjects.
+    children: list[Document] = field(default_factory=list)  # Applications, their sets, and AppProjects.
+    generated: Generated | None = None  # An ApplicationSet has this, and nothing else.
     warnings: list[str] = field(default_factory=list)
     defined_kinds: dict[tuple[str, str], Wanted] = field(default_factory=dict)  # By the CRDs among `objects`.
     left_to_others: dict[ObjectKey, str] = field(default_factory=dict)  # Why each must not be pruned.
@@ -104,10 +112,7 @@ class _Sorter:
 
     def _add(self, document: Document) -> None:
         key = ObjectKey.of(document.manifest)
-        if key.group_kind == ("argoproj.io", "ApplicationSet"):
-            hint = "Commit its Applications instead: `argocd appset generate -o yaml` writes them."
-            raise UnsupportedError("cede does not support ApplicationSet", where=document.origin, hint=hint)
-        if key.group == "argoproj.io" and key.kind in ("Application", "AppProject"):
+        if key.group == "argoproj.io" and key.kind in ("Application", "ApplicationSet", "AppProject"):
             self.desired.children.append(document)
         elif self.scope.excludes(*key.group_kind):
             self._warn(document.origin, f"{key} is not synced: its kind is excluded")

@@ -30,7 +30,7 @@ from cede.config.apps.sync_options import SyncOptions
 from cede.config.apps.sync_policy import Automated
 from cede.config.apps.windows import parse_windows
 from cede.config.argocd.installation import Installation, is_setting
-from cede.config.errors import CedeError, ConfigError, UnsupportedError
+from cede.config.errors import CedeError, ConfigError
 from cede.config.files.place import Place, nearest
 from cede.config.manifest import Document, ObjectKey, Origin
 
@@ -116,9 +116,13 @@ class _Loader:
     installation: Installation = field(default_factory=Installation)
     warnings: list[str] = field(default_factory=list)
     claimed: dict[tuple[str, str], Origin] = field(default_factory=dict)
+    secrets: dict[str, Document] = field(default_factory=dict, repr=False)  # Those without Argo CD's labels.
     other_kinds: Counter[str] = field(default_factory=Counter)
 
     def result(self) -> AppSet:
+        for name in self.installation.plugin_secrets() & self.secrets.keys():
+            self.installation = self.installation.adding(self.secrets[name])
+            self.other_kinds -= Counter(Secret=1)
         self.projects = self.installation.widened(self.projects)
         given, rules = Confinement(known=tuple(map(parse_project, self.projects))), self.settings.ignore_rules
         apps = (
@@ -138,9 +142,12 @@ class _Loader:
     def add(self, document: Document, data: bytes, folder: Path) -> None:
         key = ObjectKey.of(document.manifest)
         if key.group_kind == ("argoproj.io", "ApplicationSet"):
-            hint = "Write out its Applications with `argocd appset generate -o yaml`, and pass those."
-            raise UnsupportedError("cede does not support ApplicationSet", where=document.origin, hint=hint)
-        if key.group_kind == ("argoproj.io", "AppProject"):
+            from cede.config.appsets.entry import set_as_app
+
+            app = set_as_app(document, data, on_disk=True, folder=str(folder))
+            self._claim(key, document.origin)
+            self.apps.append(replace(app, sources=tuple(_anchored(source, folder) for source in app.sources)))
+        elif key.group_kind == ("argoproj.io", "AppProject"):
             self._claim(key, document.origin)
             parse_project(document)
             self.projects.append(document)
@@ -155,6 +162,7 @@ class _Loader:
             self.apps.append(replace(app, sources=tuple(_anchored(source, folder) for source in app.sources)))
         else:
             self.other_kinds[key.kind] += 1
+            self.secrets |= {key.name: document} if key.group_kind == ("", "Secret") else {}
 
     def add_stored(self, document: Document) -> None:
         """Of all that is broken there, only argocd-cm stops everything: it has rules for every app."""

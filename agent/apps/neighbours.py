@@ -41,8 +41,14 @@ class Neighbours:
         return next((each.app.name for each in others if self.registry.is_rendering(each)), "")
 
     def _siblings(self) -> list[Registered]:
-        shared = repositories_of(self.subject.app)
-        siblings = (each for each in self.registry.apps.values() if repositories_of(each.app) & shared)
+        app, apps = self.subject.app, self.registry.apps
+        shared = repositories_of(app)
+        siblings = [each for each in apps.values() if repositories_of(each.app) & shared]
+        if (
+            app.is_leaving
+        ):  # It has no repository, and may just have been renamed, or moved to another parent.
+            defines = self.registry.defines_apps
+            siblings = [x for name, x in apps.items() if x.app.member_of == app.member_of or defines(name)]
         return [each for each in siblings if self._may_share_objects(each.app.name)]
 
     def _may_share_objects(self, name: str) -> bool:

@@ -3,6 +3,8 @@
 An agent's schedule brings the news from Git. A command fetches each repository once, when it is first needed.
 """
 
+import json
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -15,7 +17,7 @@ from cede.agent.apps.holds import Windows
 from cede.agent.apps.rendered import RenderedApp
 from cede.agent.apps.workspace import LastRender, Workspace
 from cede.agent.sources.renderer import Commit
-from cede.config.apps.application import Application
+from cede.config.apps.application import SET_SUFFIX, Application
 from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Document, ObjectKey
 
@@ -76,10 +78,20 @@ class Registry:
             self._given = apps, projects
             self._rebuild({} if afresh else self.apps)
 
-    def select(self, names: Sequence[str] = ()) -> list[Application]:
-        """The named apps, or all, each rendered and followed by the apps that it defines."""
+    def select(self, names: Sequence[str] = (), *, sets: bool = False) -> list[Application]:
+        """The named apps, or all, each rendered and followed by the apps that it defines.
+
+        Without `sets`, an ApplicationSet is itself among them only if it has failed.
+        """
+        selected = self._select(names)
+        return [app for app in selected if sets or not app.generates or self.apps[app.name].error]
+
+    def _select(self, names: Sequence[str]) -> list[Application]:
         if not set(names) <= self.apps.keys():
             self.render_all()
+            names = [
+                x + SET_SUFFIX if x not in self.apps and x + SET_SUFFIX in self.apps else x for x in names
+            ]
         if unknown := [name for name in names if name not in self.apps]:
             broken = [name for name, each in self.apps.items() if each.error]
             hint = f"The apps are: {', '.join(sorted(self.apps)[:20])}."
@@ -123,7 +135,9 @@ class Registry:
         before, entry.latest = entry.latest, fetch
         if not due:
             return before is None or before.commits != fetch.commits
-        if entry.current and entry.current.rendering.commits == fetch.commits and not entry.error:
+        if entry.current and entry.current.volatile:
+            entry.newest = None
+        elif entry.current and entry.current.rendering.commits == fetch.commits and not entry.error:
             entry.as_of = fetch.began
             return False
         self.retry(entry)
@@ -195,9 +209,13 @@ class Registry:
     def _render(self, entry: Registered, fetched_after: float) -> RenderedApp | CedeError:
         app = entry.app
         try:
-            rendered = self.workspace.render(
-                app, fetched_after=fetched_after, last=entry.last, **self._stand_ins(app)
-            )
+            asked = {"fetched_after": fetched_after, **self._stand_ins(app)}
+            if app.generates:
+                from cede.agent.apps.appsets.members import render_set
+
+                others = {name for name, each in self.apps.items() if each.app.member_of != app.name}
+                return render_set(self.workspace, app, others, **asked)
+            rendered = self.workspace.render(app, last=entry.last, **asked)
         except CedeError as error:
             return error.with_traceback(None)
         if entry.current:
@@ -215,10 +233,17 @@ class Registry:
         if not (self._local or self._against):
             return {}
         given = self._given[0]
-        shared = repositories_of(app) & repositories_of(given[0])
-        tracked = {source.target_revision for each in given for source in each.sources}
+        roots = [each for root in given for each in (root, *self._following(root)) if each.sources]
+        shared = repositories_of(app) & repositories_of(roots[0] if roots else app)
+        tracked = {source.target_revision for each in roots for source in each.sources}
         follows = app in given or (shared and any(each.target_revision in tracked for each in app.sources))
         return {"local": self._local if shared else None, "revision": self._against if follows else None}
+
+    def _following(self, root: Application) -> list[Application]:
+        """Those of a set's apps whose revision the set itself gives, and no file that a commit can change."""
+        apps = self._defined.get(root.name, ([], []))[0] if root.generates else []
+        written = {"HEAD", *re.findall(r'"([^"]+)"', json.dumps(root.generates and root.generates.spec))}
+        return [app for app in apps if all(x.chart or x.target_revision in written for x in app.sources)]
 
     def _index(self, name: str, rendered: RenderedApp | None) -> None:
         before, after = _tracked(self._indexed.pop(name, None)), _tracked(rendered)
@@ -239,8 +264,15 @@ class Registry:
             for child in children:
                 known = self.apps[child.name].app if child.name in self.apps else child
                 differs = (known.sources, known.destination) != (child.sources, child.destination)
-                outranked = known.stored and not entry.app.confinement.restricts
-                if differs and child.name != parent and known not in mine[0] and not outranked:
+                if known.member and child.member:
+                    differs = known.member_of != child.member_of
+                outranked = known.is_leaving or (known.stored and not entry.app.confinement.restricts)
+                if (
+                    differs
+                    and child.name != parent
+                    and known not in mine[0]
+                    and not (outranked or child.is_leaving)
+                ):
                     what = f"the app {child.name} is also defined at {known.origin}"
                     raise ConfigError(what, where=child.origin, hint="Rename or remove one.")
             if parent in self.apps and defined != mine:
@@ -254,12 +286,15 @@ class Registry:
         # But a stored Application is only a copy of its parent's, unless that parent is confined.
         free = (x for x in self._defined if x in self.apps and not self.apps[x].app.confinement.restricts)
         in_git = {
-            x.name: (parent, x) for parent in free for x in self._defined[parent][0] if x.name != parent
+            x.name: (parent, x)
+            for parent in free
+            for x in self._defined[parent][0]
+            if x.name != parent and not x.is_leaving
         }
         self._replaced = {x.name: in_git[x.name][0] for x in pending if x.stored and x.name in in_git}
         pending = [in_git[x.name][1] if x.name in self._replaced else x for x in pending]
         for app in pending:
-            if app.name not in apps:
+            if app.name not in apps or (apps[app.name].app.is_leaving and not app.is_leaving):
                 known = kept.get(app.name)
                 if known and is_alike(known.app, app, parent=app.name in self._defined):
                     known.app, apps[app.name] = app, known

@@ -7,9 +7,9 @@ from cede.agent.apps.desired import Desired, Wanted
 from cede.agent.apps.ordering import Phase, hook_phases
 from cede.agent.sources.common.urls import display_url
 from cede.agent.sources.renderer import Rendering
-from cede.config.apps.application import Application
+from cede.config.apps.application import SET_SUFFIX, Application
 from cede.config.apps.projects import ClusterName
-from cede.config.manifest import ObjectKey, dig, digest
+from cede.config.manifest import Manifest, ObjectKey, dig, digest
 from cede.diffing.masking import storable
 
 
@@ -62,7 +62,19 @@ class RenderedApp:
     @property
     def children(self) -> tuple[str, ...]:
         keys = (ObjectKey.of(each.manifest) for each in self.desired.children)
-        return tuple(sorted({key.name for key in keys if key.kind == "Application"} - {self.app.name}))
+        names = {x.name + SET_SUFFIX * (x.kind == "ApplicationSet") for x in keys if x.kind != "AppProject"}
+        if self.desired.generated:
+            names = {app.name for app in self.desired.generated.apps if not app.is_leaving}
+        return tuple(sorted(names - {self.app.name}))
+
+    @property
+    def remembered(self) -> dict[str, Manifest]:
+        return self.desired.generated.remembered if self.desired.generated else {}
+
+    @property
+    def volatile(self) -> bool:
+        """Whether the same commits may give another render."""
+        return self.desired.generated is not None and self.desired.generated.volatile
 
 
 def describe_source(app: Application) -> str:

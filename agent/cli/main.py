@@ -25,6 +25,7 @@ COMMANDS = {
     "run": "Run the agent: sync on a schedule and drive rollouts.",
     "suspend": "Stop agents from syncing an app.",
     "resume": "Let agents sync a suspended app again.",
+    "appset": "Print the Applications that ApplicationSets generate.",
     "rollout": "Look at a rollout, or promote or abort it.",
     "doctor": "Find what rollouts have left behind in routes, and hand it back.",
     "manifests": "Print the objects that run the agent in a cluster.",

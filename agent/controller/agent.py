@@ -110,7 +110,8 @@ class Agent:
 
     def apps(self) -> list[AppReport]:
         """From memory. Any thread may call this and the methods that follow."""
-        return [report for name in sorted(self._apps.assigned) if (report := self.app(name))]
+        shown = (name for name, x in self._apps.assigned.items() if x.error or not x.app.generates)
+        return [report for name in sorted(shown) if (report := self.app(name))]
 
     def app(self, name: str) -> AppReport | None:
         if (entry := self._apps.assigned.get(name)) is None:

@@ -180,6 +180,7 @@ class AppController:
         else:
             status = replace(status_from_record(reconciler.target, state.record), source=describe_source(app))
         status = with_holds(replace(status, error=policy.failure), reconciler.target, app, self._registry)
+        status = replace(status, holds=(*status.holds, str(reconciler.turn))) if reconciler.turn else status
         history, contested = state.record.summary.history, tuple(policy.contested)
         findings = Findings(status=status, diff=diff, history=history, contested=contested)
         if plan:

@@ -102,7 +102,11 @@ class Poller:
         if not due:
             return
         began, apps = time.time(), self._registry.apps
-        sharing = [each for each in apps.values() if set(_repositories(each.app)) & set(group)]
+        sharing = [
+            each
+            for each in apps.values()
+            if each.app.name in due or set(_repositories(each.app)) & set(group)
+        ]
         known: dict[object, tuple[Commit, ...] | CedeError] = {}
         fetches = []
         for entry in sorted(sharing, key=lambda each: each.app.name not in due):
@@ -125,7 +129,7 @@ class Poller:
 
     def _account(self, group: _Repositories, fetches: list[tuple[Registered, Fetch]], began: float) -> None:
         failed = [entry.app.name for entry, fetch in fetches if isinstance(fetch.commits, CedeError)]
-        if fetches:
+        if fetches and group:
             label = ", ".join(sorted({display_url(source.repo_url) for source in fetches[0][0].app.sources}))
             self._metrics.fetched(label, time.time() - began, failed=bool(failed))
         failures = self._failures.pop(group, 0)

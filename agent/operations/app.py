@@ -16,6 +16,7 @@ from cede.agent.apps.roots.lineage import suspension_of
 from cede.agent.operations.autosync import AutoSync
 from cede.agent.operations.handback import hand_back
 from cede.agent.operations.result import Result, soonest
+from cede.agent.operations.rolling import Wait, why_not_yet
 from cede.agent.operations.syncs import Syncs, SyncStatus
 from cede.agent.plan.memory import Memory
 from cede.agent.plan.plan import Plan, is_render_of
@@ -33,6 +34,7 @@ from cede.diffing.results import Action
 
 _GATHER = 0.01  # Events come in bursts.
 _SOON = 1.0
+_NEXT_TURN = 2.0
 _FREES_OBJECTS = (*DRIVEN_KINDS, ("apps", "ReplicaSet"))
 
 
@@ -61,6 +63,7 @@ class AppReconciler:
         self.entry, self.app, self.target = entry, entry.app, registry.workspace.target(entry.app)
         self.syncs, self.policy = Syncs(self.target, progress, driving=driving), AutoSync(entry.app)
         self.needs_fetch = False  # It will not sync before Git has been read again.
+        self.turn: Wait | None = None  # What a RollingSync has it wait for.
         self.memory = Memory(compact=self.target.reader is not self.target.reader.direct)
         self._registry, self._timeout, self._wake = registry, timeout, wake
         self._changed: set[ObjectKey] = set()
@@ -87,11 +90,11 @@ class AppReconciler:
             return Result(AppState(record, last, self.syncs.ended_elsewhere(last, request)))
         elif self._may_be_behind():
             return Result(AppState(record, None), 0)
-        plan, sync = None, None
+        plan, sync, waited, self.turn = None, None, self.turn, None
         if current:
             planner = self._planner(current, record, request if rendered is current else None)
             self._await_freeing(plan := planner.plan())
-            sync = self._sync(planner, plan, request) if rendered is current else None
+            sync = self._sync(planner, plan, request, waited) if rendered is current else None
         if request and not (current and rendered is current):
             sync = self._carry_on_earlier(request, rendered, record)
         if sync:
@@ -101,6 +104,7 @@ class AppReconciler:
         state = AppState(record, plan, sync.status if sync else None, handed_back)
         later = self.policy.requeue_after(self.target.clock())
         later = soonest(later, _SOON) if plan and plan.undecided else later
+        later = soonest(later, _NEXT_TURN) if self.turn else later
         return Result(state, soonest(sync.requeue_after if sync else None, later))
 
     def holds(self, *, running: bool = False, manual: bool = False) -> list[str]:
@@ -188,7 +192,7 @@ class AppReconciler:
         """None where this process cannot come to the same objects, as with another Application."""
         if (current := self.entry.current) and is_render_of(request, current):
             return current
-        if self._earlier[0] != (attempt := (request.id, self.entry.as_of)):
+        if not self.app.generates and self._earlier[0] != (attempt := (request.id, self.entry.as_of)):
             self._earlier = attempt, None
             with suppress(CedeError, ValueError):
                 pairs = zip(self.app.sources, request.commits, strict=True)
@@ -208,7 +212,9 @@ class AppReconciler:
         self.memory.begin(current, record, self.target.scripts)
         return Planner(self._registry, current, choices, self.memory, record)
 
-    def _sync(self, planner: Planner, plan: Plan, request: SyncRequest | None) -> Result[SyncStatus] | None:
+    def _sync(
+        self, planner: Planner, plan: Plan, request: SyncRequest | None, waited: Wait | None
+    ) -> Result[SyncStatus] | None:
         now, running = self.target.clock(), plan.record.summary.running
         narrowed = self.policy.narrow(plan, now)
         if request is None:
@@ -220,6 +226,12 @@ class AppReconciler:
                 self.policy.note(plan, idle := SyncStatus(result_of(narrowed, []), plan.record), now)
                 return Result(idle)
             if self._may_be_behind():
+                return None
+            if narrowed.writes or narrowed.deletions or plan.hooks:
+                self.turn = why_not_yet(
+                    self._registry, plan.rendered, manual=False, first=waited.app if waited else ""
+                )
+            if self.turn:
                 return None
             # The id stays the same for as long as it waits to begin.
             request = new_request(

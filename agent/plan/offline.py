@@ -17,15 +17,17 @@ from cede.diffing.normalising import fingerprint
 def assume_synced(earlier: Registry, registry: Registry) -> None:
     """An app whose earlier revision cannot be read gets that as its error in `registry`."""
     earlier.render_all()
-    registry.render_all()
+    failures: dict[str, CedeError] = {}
     for name, entry in earlier.apps.items():
         try:
             _store(earlier, earlier.rendered(name))
         except (MissingPathError, NotPermitted):
             pass  # It cannot have been synced, so all of it is new.
         except CedeError as error:
-            if later := registry.apps.get(name):
-                later.error = later.error or entry.error or error
+            failures[name] = entry.error or error
+    registry.render_all()  # Only now, since a set's render starts from the records.
+    for name in failures.keys() & registry.apps.keys():
+        registry.apps[name].error = registry.apps[name].error or failures[name]
 
 
 def _store(registry: Registry, rendered: RenderedApp) -> None:
@@ -43,5 +45,7 @@ def _store(registry: Registry, rendered: RenderedApp) -> None:
         rendered.rendering.revision,
         hooks=rendered.hooks_digest,
         children=rendered.children,
+        member_of=rendered.app.member_of,
+        generated=rendered.remembered,
     )
     target.records.save(Record(summary, entries))

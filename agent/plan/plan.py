@@ -8,10 +8,12 @@ from cede.agent.health.scripts import Scripts
 from cede.agent.plan.steps import Apply, Choices, Removal
 from cede.agent.store.operation import SyncRequest
 from cede.agent.store.record import Record, encoded
+from cede.config.apps.application import SET_SUFFIX
 from cede.config.manifest import ObjectKey
 from cede.diffing.results import Action, AppDiff, ObjectDiff, RuleUse, Status, status_of
 
 _CHILD_LEAVES = "cede stops syncing this app, and leaves its objects in place"
+_CHILD_DELETED = "its set no longer generates this app, and its objects are pruned"
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,18 @@ class Plan:
         return self.rendered.hooks if owed or self.git_changed else []
 
     @property
-    def leaving_children(self) -> list[ObjectDiff]:
-        names = sorted(set(self.record.summary.children) - set(self.rendered.children))
-        keys = (ObjectKey("argoproj.io", "Application", "", name) for name in names)
-        return [ObjectDiff.of(key, Action.PRUNE, note=_CHILD_LEAVES) for key in keys]
+    def changed_children(self) -> list[ObjectDiff]:
+        """The apps that leave, and those that join a set that has been synced before."""
+        before, after = set(self.record.summary.children), set(self.rendered.children)
+        generated = self.rendered.desired.generated
+        deleted = {app.name for app in generated.apps if app.is_leaving} if generated else set()
+        joining = after - before if generated and self.record.resource_version else set()
+        notes = {
+            name: _CHILD_DELETED if name in deleted else _CHILD_LEAVES for name in sorted(before - after)
+        }
+        return [ObjectDiff.of(_child_key(name), Action.CREATE) for name in sorted(joining)] + [
+            ObjectDiff.of(_child_key(name), Action.PRUNE, note=note) for name, note in notes.items()
+        ]
 
     @property
     def has_work(self) -> bool:
@@ -81,12 +91,14 @@ class Plan:
         summary = self.record.summary
         unsettled = unsettled or bool(summary.running) or summary.children != self.rendered.children
         unsettled = unsettled or summary.confined != self.rendered.app.confinement.restricts
+        unsettled = unsettled or summary.generated != self.rendered.remembered
+        unsettled = unsettled or summary.member_of != self.rendered.app.member_of
         return bool(self.writes or self.deletions or self.hooks or bookkeeping or unsettled)
 
     def report(self) -> AppDiff:
         # What cede adds by itself is worth a mention only while there is something to do about it.
         applies = (step.diff for step in self.applies if step.wanted.tracked or not step.diff.in_sync)
-        objects = (*applies, *(each.diff for each in self.removals if each.diff), *self.leaving_children)
+        objects = (*applies, *(each.diff for each in self.removals if each.diff), *self.changed_children)
         running = self.record.summary.running
         begun = running.hooks if running and is_render_of(running.request, self.rendered) else ()
         hooks = [str(hook) for hook in self.hooks if all(run.hook != hook.id for run in begun)]
@@ -117,6 +129,11 @@ class Plan:
         if step.edited_in_git:  # The record alone cannot tell, where only a Secret's values have changed.
             return False
         return not (entry.pending or entry.retired) and entry.manifest == encoded(step.wanted.manifest)
+
+
+def _child_key(name: str) -> ObjectKey:
+    kind = "ApplicationSet" if name.endswith(SET_SUFFIX) else "Application"
+    return ObjectKey("argoproj.io", kind, "", name.removesuffix(SET_SUFFIX))
 
 
 def is_render_of(request: SyncRequest, rendered: RenderedApp) -> bool:

@@ -1,5 +1,6 @@
 """Makes an app's plan, for every command and for the agent. It only reads."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -37,6 +38,12 @@ _BATCHES_PER_THREAD = 16  # Most objects need no request, and a task each would 
 
 def make_plan(registry: Registry, name: str, choices: Choices) -> Plan:
     return Planner(registry, registry.rendered(name), choices).plan()
+
+
+def diff_apps(registry: Registry, names: Sequence[str], *, prune: bool = False) -> list[AppDiff]:
+    """An ApplicationSet is among them only where it has something to say."""
+    diffs = ((app, diff_app(registry, app, prune=prune)) for app in registry.select(names, sets=True))
+    return [diff for app, diff in diffs if not app.generates or diff.objects or diff.error]
 
 
 def diff_app(registry: Registry, app: Application, *, prune: bool = False) -> AppDiff:

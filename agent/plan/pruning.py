@@ -197,18 +197,19 @@ class Pruner:
 
     @property
     def _confirmed(self) -> bool:
-        given, commits = (
-            self.choices.confirmed_commit,
-            [commit.sha for commit in self.rendered.rendering.commits],
-        )
+        given = self.choices.confirmed_commit
         return any(
-            sha == given or (len(given) >= _SHORTEST_COMMIT and sha.startswith(given)) for sha in commits
+            x == given or (len(given) >= _SHORTEST_COMMIT and x.startswith(given)) for x in self._commits
         )
 
     @property
+    def _commits(self) -> list[str]:
+        """An app that has left its set has none, so a word stands in."""
+        return [commit.sha for commit in self.rendered.rendering.commits] or ["removed"]
+
+    @property
     def _how_to_confirm(self) -> str:
-        commit = self.rendered.rendering.commits[0].sha[:12]
-        return f"If that is meant, sync with --prune --confirm-prune {commit}"
+        return f"If that is meant, sync with --prune --confirm-prune {self._commits[0][:12]}"
 
 
 def _identified(entry: Entry, live: Manifest | CedeError | None) -> Removal:

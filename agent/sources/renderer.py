@@ -31,6 +31,7 @@ from cede.config.files.skipped import Skipped
 from cede.config.manifest import Document
 
 if TYPE_CHECKING:
+    from cede.agent.sources.common.tools import Tool
     from cede.agent.sources.helm.charts import Charts
 
 __all__ = ["WORKING_TREE", "Capabilities", "Commit", "Renderer", "Rendering"]
@@ -117,6 +118,29 @@ class Renderer:
             )
 
         return _guarded(attempt)
+
+    def read(
+        self,
+        app: Application,
+        use: Callable[[list[tuple[Commit, Snapshot]]], _Result],
+        *,
+        revision: str | None = None,
+        local: Path | None = None,
+        fetched_after: float | None = None,
+    ) -> _Result:
+        """Gives `use` the files of each source as they are, where `render` would make documents of them."""
+
+        def attempt() -> _Result:
+            pairs = zip(app.sources, self._resolve(app, revision, local, fetched_after), strict=True)
+            stores = [(x, self._open(app, source, x, local, fetched_after)) for source, x in pairs]
+            return use([(commit, Snapshot(*store, Budget())) for commit, store in stores])
+
+        return _guarded(attempt)
+
+    def tool(self, name: str, where: str) -> "Tool":
+        from cede.agent.sources.common.tools import Tool
+
+        return Tool.find(name, self._supervisor, where)
 
     def read_file(self, app: Application, rendering: Rendering, path: str) -> bytes | None:
         """The file that a document's origin names, as it was rendered. None if no Git source has it."""

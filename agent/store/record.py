@@ -1,6 +1,7 @@
 """The record: what cede last applied for an app. It is a stored format, so fields are only added."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
@@ -75,6 +76,8 @@ class Summary(Stored, frozen=True):
     confined: bool = False  # By an AppProject. For whoever drives its rollouts without the Application.
     children: tuple[str, ...] = ()  # The apps that it defines.
     operation: Operation | None = None  # The last sync, or the one under way.
+    member_of: str = ""  # The ApplicationSet that generated it, and that alone may delete it.
+    generated: dict[str, dict[str, Any]] = {}  # What an ApplicationSet has to remember of each of its apps.
 
     @property
     def running(self) -> Operation | None:

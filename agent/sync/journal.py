@@ -123,7 +123,9 @@ class Journal:
 
     def _save(self, *, interim: bool, **changes: object) -> None:
         rendered, summary = self._plan.rendered, self.record.summary
-        if rendered.rendering.commits:  # A plan made from the record knows neither files nor child apps.
+        # A plan made from the record knows neither files nor child apps.
+        if rendered.rendering.commits or rendered.desired.generated:
+            changes |= {"generated": rendered.remembered, "member_of": rendered.app.member_of}
             changes |= {"children": rendered.children, "confined": rendered.app.confinement.restricts}
             for key, wanted in rendered.desired.objects.items():
                 if (entry := self._entries.get(key)) and entry.file != wanted.origin.file:

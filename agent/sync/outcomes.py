@@ -6,7 +6,7 @@ from typing import Literal, cast
 from cede.agent.plan.plan import Plan
 from cede.agent.store.operation import Operation
 from cede.config.manifest import ObjectKey
-from cede.diffing.results import SCHEMA_VERSION, ObjectResult, Result
+from cede.diffing.results import SCHEMA_VERSION, Action, ObjectResult, Result
 
 Progress = Callable[[str], None]  # Takes one line for the user.
 Verb = Literal["created", "updated", "replaced", "adopted", "pruned", "ran", "kept", "failed", "skipped"]
@@ -76,7 +76,8 @@ def result_of(plan: Plan, done: list[Done]) -> SyncResult:
             why = "an earlier step failed" if failed else "the sync has not got that far"
             note = removal.diff.note or f"not pruned, because {why}"
             objects[key] = Done.of(key, "failed" if needs_consent else "kept", note)
-    objects |= {child.key: Done.of(child.key, "kept", child.note) for child in plan.leaving_children}
+    leaving = (child for child in plan.changed_children if child.action == Action.PRUNE)
+    objects |= {child.key: Done.of(child.key, "kept", child.note) for child in leaving}
     return SyncResult(
         name=plan.record.app,
         outcome="Failed" if any(each.result == "failed" for each in objects.values()) else "Succeeded",

@@ -16,6 +16,7 @@ from cede.config.manifest import Document, Origin
 
 IN_CLUSTER_SERVER = "https://kubernetes.default.svc"
 IN_CLUSTER_NAME = "in-cluster"
+SET_SUFFIX = ".appset"  # Among the apps, an ApplicationSet has this after its name.
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 # Annotations that ask Argo CD for something that cede does another way, or not at all.
@@ -50,6 +51,27 @@ class Refusal:
 
 
 @dataclass(frozen=True)
+class SetDefinition:
+    """An ApplicationSet as it was written."""
+
+    spec: Any = field(hash=False, repr=False)
+    reads: tuple[tuple[str, str], ...]  # The URL and revision of each source, as its generator spells them.
+    on_disk: bool  # It may name repositories on cede's own disk.
+    folder: str = field(default="", compare=False)  # Where relative ones are looked for.
+    data: bytes = field(default=b"", compare=False, repr=False)  # Of its file.
+
+
+@dataclass(frozen=True)
+class Member:
+    """An app's place in the set that generates it."""
+
+    of: str
+    step: int = 0  # Of a RollingSync, counted from 1.
+    at_once: int = 0  # That step's `maxUpdate`.
+    leaving: bool = False  # The set has dropped it, and its objects are to go.
+
+
+@dataclass(frozen=True)
 class Application:
     name: str
     namespace: str = ""  # The Application's own, not the destination's.
@@ -68,11 +90,21 @@ class Application:
     confinement: Confinement = field(default_factory=Confinement)
     stored: bool = False  # It was read from the cluster.
     refusal: Refusal | None = None
+    generates: SetDefinition | None = None
+    member: Member | None = None
 
     @property
     def prunes(self) -> bool:
         """Whether the agent prunes it."""
         return self.automated is not None and self.automated.prune
+
+    @property
+    def member_of(self) -> str:
+        return self.member.of if self.member else ""
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.member is not None and self.member.leaving
 
     @property
     def skip_reconcile(self) -> bool:

@@ -44,6 +44,11 @@ class Installation:
             return [each for each in self.registered if not each.in_cluster]
         return [*self.registered, *([] if any(x.in_cluster for x in self.registered) else [IN_CLUSTER])]
 
+    def plugin_secrets(self) -> set[str]:
+        """The names of the Secrets in which generators' plugins have their tokens."""
+        plugins = (each for each in self.objects.values() if dig(each, "data", "baseUrl"))
+        return {str(dig(each, "data", "token", default=""))[1:].partition(":")[0] for each in plugins}
+
     def cluster_for(self, destination: Destination, where: object) -> ClusterEntry | None:
         if not destination.name:
             server = destination.server.rstrip("/") or IN_CLUSTER_SERVER

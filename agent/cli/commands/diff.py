@@ -33,12 +33,12 @@ def command(selection: Selection, settings: Settings, output: str, show_ignored:
       cede diff -f apps/ --local . --against main -o markdown
     """
     from cede.agent.cli.selecting import open_registry
-    from cede.agent.plan.planner import diff_app
+    from cede.agent.plan.planner import diff_apps
 
     with open_registry(selection, settings) as registry:
-        apps = [diff_app(registry, app, prune=prune) for app in registry.select(selection.names)]
+        apps = diff_apps(registry, selection.names, prune=prune)
     report = DiffReport(apps=tuple(apps))
-    if output != "text" or not all(app.error for app in apps):
+    if output != "text" or not (apps and all(app.error for app in apps)):
         _print(report, output, show_ignored)
     for app in apps:
         if app.error:

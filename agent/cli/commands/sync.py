@@ -68,7 +68,7 @@ def command(
 
     results = []
     with open_registry(selection, settings) as registry:
-        apps = registry.select(selection.names)
+        apps = registry.select(selection.names, sets=True)
         for app in apps:
             prefix = f"{app.name}: " if len(apps) > 1 else ""
             try:
@@ -88,6 +88,8 @@ def command(
                 raise
             except CedeError as error:
                 result = SyncResult(name=app.name, outcome="Error", error=str(error))
+            if app.generates and result.outcome == "Succeeded":
+                continue  # It has only noted which apps it has.
             if result.error:
                 tell(f"error: {prefix}{result.error}")
             for warning in result.warnings:
@@ -97,7 +99,7 @@ def command(
             results.append(result)
     if output == "json":
         print_json(SyncReport(apps=tuple(results)))
-    raise SystemExit(max(_EXIT_CODES[result.outcome] for result in results))
+    raise SystemExit(max((_EXIT_CODES[result.outcome] for result in results), default=0))
 
 
 def _check_holds(registry: "Registry", name: str, prefix: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
-from cede.config.errors import SourceError, UnsupportedError
+from cede.config.errors import CedeError, SourceError, UnsupportedError
 
 GIT_SCHEMES = ("https", "http", "ssh", "git", "file")
 
@@ -98,3 +98,10 @@ class Remote:
 
     def __str__(self) -> str:
         return display_url(self.url)
+
+
+def is_on_disk(url: str) -> bool:
+    try:
+        return Remote.parse(url).scheme == "file"
+    except CedeError:  # The app's own render reports it.
+        return False

@@ -35,7 +35,6 @@ def test_a_folder_gives_its_applications_and_says_what_it_left_out(repo):
     ("files", "message"),
     [
         ({"a.yaml": TEXT, "b.yaml": TEXT}, r"b.yaml:1: Application shop is also defined at .*a.yaml:1"),
-        ({"a.yaml": TEXT.replace("Application", "ApplicationSet")}, "does not support ApplicationSet"),
         ({"a.yaml": TEXT.replace("Application", "Aplication")}, "expected .*`kind: Application`"),
         ({"a.yaml": config_map("a")}, "no Application found"),
     ],

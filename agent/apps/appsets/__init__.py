@@ -1,0 +1,1 @@
+"""Runs an ApplicationSet's generators and templates. To the registry a set is an app that defines apps."""
