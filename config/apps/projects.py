@@ -43,8 +43,8 @@ class _Kind(Block, frozen=True):
 
 
 class _Account(Block, frozen=True):
-    server: str
     default_service_account: str
+    server: str = ""  # Argo CD accepts an empty one.
     namespace: str = ""
 
 

@@ -59,3 +59,54 @@ def test_exit_codes(installation, repo):
     for flags in (["--migration"], ["--migration", "--fix", "-f", installation], ["-f", installation]):
         assert run_cede("doctor", *flags).exit_code == 2
     assert run_cede("doctor", "--migration", "-f", installation.with_name("absent.yaml")).exit_code == 2
+
+
+def verdicts(*flags):
+    report = run_cede("doctor", "--migration", "--no-cluster", *flags, "-o", "json").json
+    assert report["findings"] == []
+    return {app["name"]: app["verdict"] for app in report["apps"]}
+
+
+def test_databases_of_one_name_in_two_namespaces_are_two_objects(repo):
+    database = {"apiVersion": "postgresql.cnpg.io/v1", "kind": "Cluster", "metadata": {"name": "db"}}
+    apps = {f"apps/{x}.yaml": named(x, url=repo.url).replace("namespace: shop", f"namespace: {x}") for x in "ab"}
+    repo.commit(apps | {"deploy/db.yaml": database})
+    assert verdicts("-f", repo.path / "apps") == {"a": "ready", "b": "ready"}
+
+
+def test_a_projects_account_may_have_an_empty_server(installation, repo):
+    spec = {
+        "sourceRepos": ["*"],
+        "destinations": [{"server": "*", "namespace": "*"}],
+        "destinationServiceAccounts": [{"server": "", "defaultServiceAccount": "deployer"}],
+    }
+    project = {"apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": {"name": "other"}}
+    repo.commit({"team/project.yaml": project | {"spec": spec}})
+    assert verdicts("-f", repo.path / "team") == {"shop": "ready"}
+
+
+def test_a_child_whose_name_is_taken_hides_none_of_its_siblings(installation, repo):
+    repo.commit({"team/noted.yaml": named("noted", "elsewhere", repo.url)})
+    found = verdicts("-f", installation)
+    assert (found["team"], found["shop"], found["noted"]) == ("blocked", "ready", "ready with a difference")
+
+
+def application_set(name, generator, url):
+    source = {"repoURL": url, "path": "shop"}
+    spec = {"source": source, "destination": {"name": "in-cluster", "namespace": "{{name}}"}}
+    template = {"metadata": {"name": "{{name}}"}, "spec": spec}
+    head = {"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": name}}
+    return head | {"spec": {"generators": [generator], "template": template}}
+
+
+@pytest.mark.parametrize("given", ["-f", "--repo"])
+def test_a_bad_set_hides_no_other_and_an_empty_one_is_pointed_out(installation, repo, given):
+    generators = {
+        "bad": {"scmProvider": {}},
+        "empty": {"clusters": {"selector": {"matchLabels": {"tier": "edge"}}}},
+        "good": {"list": {"elements": [{"name": "eu"}]}},
+    }
+    repo.commit({f"sets/{x}.yaml": application_set(x, each, repo.url) for x, each in generators.items()})
+    flags = ["-f", repo.path / "sets"] if given == "-f" else ["--repo", repo.url, "--path", "sets", "--name", "r"]
+    found = {name: verdict for name, verdict in verdicts(*flags).items() if name != "r"}
+    assert found == {"bad.appset": "blocked", "empty.appset": "ready with a difference", "eu": "ready"}
