@@ -16,10 +16,14 @@ from cede.config.manifest import Origin
 from cede.diffing.results import SCHEMA_VERSION, Action, AppDiff, Result
 
 _PLACED = re.compile(r"(?P<file>[^\s:]+?)(?::(?P<line>\d+)|(?<=\.yaml)|(?<=\.yml)|(?<=\.json))(?:: | |\Z)")
-_EXPECTED = "still claims"  # Said of whatever Argo CD has synced, until it is stopped.
+# Warnings that would be as true under Argo CD, or that last only until it is stopped.
+_NO_DIFFERENCE = ("the rule matches no object", "still claims")
 _MEND = "Correct it, or leave this app with Argo CD."
 _CHECK = "Check that this is what you want."
-_REMEDIES = {  # For warnings, which have no hint of their own.
+_REMEDIES = {  # For messages that have no hint of their own.
+    "of argocd-cm": "Give argocd-cm with -f too, or use --from-cluster.",
+    "generates no app": "If it selects clusters, give their Secrets with -f too, or use --from-cluster.",
+    "has it in Git too": "Leave the object to one app.",
     "was not given": "Give the AppProject's file with -f too.",
     "metadata.finalizers": "Nothing, unless you rely on that: prune an app's objects before you remove it.",
     "has no effect": "Check that you can do without it. No file has to change.",
@@ -110,7 +114,7 @@ def _of_plan(app: Application, diff: AppDiff, *, live: bool) -> Iterator[Item]:
         if each.action == Action.ERROR:
             yield _item(f"{each.origin}: {each.key}: {each.note}", app.origin, _MEND, blocks=True)
     for warning in diff.warnings:
-        if warning not in app.notes and _EXPECTED not in warning:
+        if warning not in app.notes and not any(words in warning for words in _NO_DIFFERENCE):
             yield _difference(warning, app.origin)
     changes = [f"{x.action} {x.key}" for x in diff.objects if not x.in_sync and x.action != Action.ERROR]
     if live and (work := [*changes, *(f"run {hook}" for hook in diff.hooks)]):
@@ -127,8 +131,7 @@ def _blocker(error: CedeError, origin: Origin) -> Item:
 
 
 def _difference(note: str, origin: Origin) -> Item:
-    remedy = next((remedy for words, remedy in _REMEDIES.items() if words in note), _CHECK)
-    return _item(note, origin, remedy, blocks=False)
+    return _item(note, origin, _CHECK, blocks=False)
 
 
 def _item(message: str, origin: Origin, remedy: str, *, blocks: bool) -> Item:
@@ -139,5 +142,5 @@ def _item(message: str, origin: Origin, remedy: str, *, blocks: bool) -> Item:
     elif placed := _PLACED.match(what):
         named = Origin(placed["file"], int(placed["line"] or 0))
         origin, what = named, what[placed.end() :]
-    remedy = " ".join(hint.split()) or remedy
+    remedy = " ".join(hint.split()) or next((x for words, x in _REMEDIES.items() if words in what), remedy)
     return Item(blocks=blocks, file=origin.file, line=origin.line, what=what, remedy=remedy)
