@@ -260,7 +260,7 @@ class Registry:
         with self._lock:
             # The projects that children may name can have changed since the render.
             children = child_apps(entry.app, rendered.desired, self.workspace.argocd)
-            defined, mine = (children, child_projects(rendered.desired)), self._defined.get(parent, ([], []))
+            mine, clashes = self._defined.get(parent, ([], [])), dict[str, ConfigError]()
             for child in children:
                 known = self.apps[child.name].app if child.name in self.apps else child
                 differs = (known.sources, known.destination) != (child.sources, child.destination)
@@ -274,10 +274,15 @@ class Registry:
                     and not (outranked or child.is_leaving)
                 ):
                     what = f"the app {child.name} is also defined at {known.origin}"
-                    raise ConfigError(what, where=child.origin, hint="Rename or remove one.")
+                    clashes[child.name] = ConfigError(what, where=child.origin, hint="Rename or remove one.")
+            if clashes:  # The others go on, but nothing is removed on the word of a parent that has failed.
+                children = [x for x in children if x.name not in clashes and not x.is_leaving]
+            defined = children, child_projects(rendered.desired)
             if parent in self.apps and defined != mine:
                 self._defined[parent] = defined
                 self._rebuild(self.apps)
+            if clashes:
+                raise next(iter(clashes.values()))
 
     def _rebuild(self, kept: dict[str, Registered]) -> None:
         """The first definition of a name wins, so those given outrank those from Git."""

@@ -63,12 +63,13 @@ class MigrationReport(Result, frozen=True, kw_only=True):
 
 
 def survey(registry: Registry, given: AppSet, *, live: bool) -> MigrationReport:
-    apps = registry.select()
+    apps = registry.select(sets=True)
     findings = [_blocker(error, Origin("")) for error in given.problems]
     findings += [_difference(note, Origin("")) for note in given.argocd.notes]
+    judged = ((app, _readiness(registry, app, live=live)) for app in apps)
     return MigrationReport(
         compared_with_cluster=live,
-        apps=tuple(_readiness(registry, app, live=live) for app in apps),
+        apps=tuple(each for app, each in judged if each.findings or not app.generates),
         findings=tuple(findings),
     )
 
@@ -82,6 +83,8 @@ def _readiness(registry: Registry, app: Application, *, live: bool) -> AppReadin
             raise exact.refusal.error()
         diff = make_plan(registry, app.name, Choices(prune=app.prunes)).report()
         findings = [*_of_plan(app, diff, live=live), *notes]
+        if app.generates and not registry.children(app.name):
+            findings.append(_difference("it generates no app", app.origin))
     except CedeError as error:
         findings = [_blocker(error, app.origin), *notes]
     blocked = any(each.blocks for each in findings)
@@ -99,7 +102,7 @@ def _readiness(registry: Registry, app: Application, *, live: bool) -> AppReadin
 def _with_lines(registry: Registry, parent: str, app: Application) -> Application:
     """A child is read without its file at hand. Read with it, messages name the line of the field itself."""
     rendered = registry.apps[parent].current if parent in registry.apps else None
-    if rendered and app.origin.line and (app.refusal or app.notes):
+    if rendered and app.origin.line and not app.generates and (app.refusal or app.notes):
         for document in rendered.desired.children:
             if document.origin == app.origin and document.manifest["kind"] == "Application":
                 data = registry.workspace.renderer.read_file(
@@ -117,7 +120,7 @@ def _of_plan(app: Application, diff: AppDiff, *, live: bool) -> Iterator[Item]:
         if warning not in app.notes and not any(words in warning for words in _NO_DIFFERENCE):
             yield _difference(warning, app.origin)
     changes = [f"{x.action} {x.key}" for x in diff.objects if not x.in_sync and x.action != Action.ERROR]
-    if live and (work := [*changes, *(f"run {hook}" for hook in diff.hooks)]):
+    if live and not app.generates and (work := [*changes, *(f"run {hook}" for hook in diff.hooks)]):
         remedy = f"See `cede diff {app.name}`, or let Argo CD sync it first."
         yield _item(f"the first sync would {_few(work)}", app.origin, remedy, blocks=False)
 

@@ -69,7 +69,9 @@ def verdicts(*flags):
 
 def test_databases_of_one_name_in_two_namespaces_are_two_objects(repo):
     database = {"apiVersion": "postgresql.cnpg.io/v1", "kind": "Cluster", "metadata": {"name": "db"}}
-    apps = {f"apps/{x}.yaml": named(x, url=repo.url).replace("namespace: shop", f"namespace: {x}") for x in "ab"}
+    apps = {
+        f"apps/{x}.yaml": named(x, url=repo.url).replace("namespace: shop", f"namespace: {x}") for x in "ab"
+    }
     repo.commit(apps | {"deploy/db.yaml": database})
     assert verdicts("-f", repo.path / "apps") == {"a": "ready", "b": "ready"}
 
@@ -107,6 +109,8 @@ def test_a_bad_set_hides_no_other_and_an_empty_one_is_pointed_out(installation, 
         "good": {"list": {"elements": [{"name": "eu"}]}},
     }
     repo.commit({f"sets/{x}.yaml": application_set(x, each, repo.url) for x, each in generators.items()})
-    flags = ["-f", repo.path / "sets"] if given == "-f" else ["--repo", repo.url, "--path", "sets", "--name", "r"]
+    flags = (
+        ["-f", repo.path / "sets"] if given == "-f" else ["--repo", repo.url, "--path", "sets", "--name", "r"]
+    )
     found = {name: verdict for name, verdict in verdicts(*flags).items() if name != "r"}
     assert found == {"bad.appset": "blocked", "empty.appset": "ready with a difference", "eu": "ready"}
