@@ -9,7 +9,7 @@ from cede.agent.cli.options import Selection
 from cede.agent.cli.output import print_json, say, tell
 from cede.agent.cli.selecting import app_set, stored_objects
 from cede.agent.inspect.doctor.migration import Item, MigrationReport, Verdict, survey
-from cede.config.errors import CedeError
+from cede.config.errors import CedeError, ConfigError
 from cede.config.manifest import Origin
 from cede.config.settings import Settings
 from cede.diffing.reports.wording import plural
@@ -21,6 +21,8 @@ def examine_installation(selection: Selection, settings: Settings, output: str, 
     for warning in given.warnings:
         if warning not in given.argocd.notes:
             tell(f"warning: {warning}")
+    if not (given.apps or given.problems):
+        raise ConfigError("no Application found", where=f"namespace {selection.from_cluster}")
     live = cluster and _is_at_hand(settings)
     with Workspace(settings, given.argocd, offline=not live, installation=given.installation) as workspace:
         registry = Registry(workspace)

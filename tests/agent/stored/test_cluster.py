@@ -206,3 +206,13 @@ def test_a_cluster_secret_leads_to_the_second_cluster_and_may_be_mended(argo, ho
         "addressed",
     }
     assert not [word for word in (token, "hunter2") if word in f"{failed}{agent.output}{synced.output}"]
+
+
+def test_the_doctor_lists_the_stored_apps_and_a_broken_one_hides_none(argo, repo):
+    assert "no Application found" in argo.cede("doctor", "--migration").stderr
+    repo.commit({"shop/a.yaml": config_map("a")})
+    argo.store(application("broken", repo.url, destination={}), application("shop", repo.url, argo.namespace))
+    outcome = argo.cede("doctor", "--migration", "-o", "json")
+    verdicts = {app["name"]: app["verdict"] for app in outcome.json["apps"]}
+    assert (outcome.exit_code, verdicts) == (1, {"broken": "blocked", "shop": "ready with a difference"})
+    assert not argo.has("a") and argo.status("shop") is None
