@@ -7,6 +7,7 @@ from cede.agent.sources.common.urls import Remote, display_url
 from cede.config.apps.application import Application
 from cede.config.argocd.logins import Logins
 from cede.config.errors import SourceError
+from cede.config.manifest import dig
 
 
 def admit(app: Application, logins: Logins) -> None:
@@ -25,8 +26,11 @@ def admit(app: Application, logins: Logins) -> None:
 
 def login_project(app: Application) -> str:
     """Whose logins it may use. A confined app must not get another project's by defining a child in it."""
-    others = (each for each in app.confinement.projects if each.name != app.project)
-    return "" if any(each.restricts_writes for each in others) else app.project
+    named = (
+        dig(app.generates.spec, "template", "spec", "project", default="") if app.generates else app.project
+    )
+    others = (each for each in app.confinement.projects if each.name != named)
+    return "" if any(each.restricts_writes for each in others) else str(named)
 
 
 def names_trusted_host(app: Application, url: str) -> bool:

@@ -20,7 +20,14 @@ _NOT_ARGO = re.compile(
     r"env|expandenv|getHostByName|lookup|include|tpl|required|fromJsonArray|toYamlPretty|mustToYaml|\w+Toml"
 )
 _STRUCTURAL = re.compile(r"toYaml|(to|mustTo)(Pretty|Raw)?Json|n?indent|quote")
-_RENAMED = {"normalize": 'include "cede.normalize"', "fromJson": "mustFromJson", "slugify": "list"}
+# What takes a function's place, and what follows its arguments. `include` takes one value, and gives text.
+_RESPELT = {
+    "normalize": ('include "cede.normalize"', ""),
+    "slugify": ("list", ' | include "cede.slugify"'),
+    "fromJson": ("mustFromJson", ""),
+    "fromYaml": ("fromYaml", ' | include "cede.parsed" | mustFromJson'),
+    "fromYamlArray": ("fromYamlArray", ' | include "cede.parsed" | mustFromJson'),
+}
 _TEXT_MAP = re.compile(r"\$?\.metadata\.(labels|annotations)")  # In Go these give "" for a missing key.
 _DEEPEST = 12
 
@@ -38,6 +45,12 @@ FUNCTIONS = """
     {{- $slug = and (or (lt (len .) 3) (index . 1)) $words | default (trunc $size $slug) }}
   {{- end }}
   {{- trimAll "-" $slug }}
+{{- end }}
+{{- define "cede.parsed" }}
+  {{- if regexMatch `^(."Error":|.)"error (converting YAML|unmarshaling JSON)` (toJson .) }}
+    {{- fail "fromYaml needs a map in YAML, and fromYamlArray a list" }}
+  {{- end }}
+  {{- toJson . }}
 {{- end }}
 {{- define "cede.require" }}
   {{- $at := first . }}
@@ -98,13 +111,13 @@ def _pipeline(tokens: Iterator[str], missing_key: MissingKey, depth: int) -> tup
 
 
 def _command(words: list[str], missing_key: MissingKey) -> str:
-    if len(words) < 2:
-        text = " ".join(_RENAMED.get(each) or _operand(each, missing_key) for each in words)
-    else:  # The first is a function or a method.
-        text = " ".join([_RENAMED.get(words[0], words[0]), *(_operand(x, missing_key) for x in words[1:])])
+    if not words or (len(words) == 1 and words[0] not in _RESPELT):
+        return "".join(_operand(each, missing_key) for each in words)
+    function, after = _RESPELT.get(words[0], (words[0], ""))
+    text = " ".join([function, *(_operand(each, missing_key) for each in words[1:])]) + after
     if len(words) == 3 and words[0] == "index" and _TEXT_MAP.fullmatch(words[1]):
         return f'or ({text}) ""'
-    return f'{text} | include "cede.slugify"' if words[:1] == ["slugify"] else text
+    return text
 
 
 def _operand(word: str, missing_key: MissingKey) -> str:

@@ -12,11 +12,12 @@ from msgspec import structs
 
 from cede.agent.apps.appsets.generators import Generators
 from cede.agent.apps.appsets.templates import Job, Templates
+from cede.agent.apps.stored.admitting import is_stray_path
 from cede.agent.apps.workspace import Workspace
 from cede.agent.sources.common.snapshot import Snapshot
 from cede.agent.sources.common.urls import is_on_disk
 from cede.agent.sources.renderer import Commit
-from cede.config.apps.application import Application, SetDefinition
+from cede.config.apps.application import Application
 from cede.config.apps.source import Source
 from cede.config.appsets.parameters import overlaid
 from cede.config.appsets.patching import patched
@@ -54,6 +55,8 @@ def generate(
         raise app.refusal.error()
     place = Place(app.origin, definition.data, ("spec",), notes=[])
     spec = parse_set(definition.spec, place)
+    for source in app.sources:
+        admitted(source, app, place, from_outside=False)
 
     def run(opened: Sequence[tuple[Commit, Snapshot]]) -> Generation:
         snapshots = {read: each for read, (_, each) in zip(definition.reads, opened, strict=True)}
@@ -61,7 +64,7 @@ def generate(
         def snapshot(git: Git, at: Place) -> Snapshot:
             if (read := (git.repo_url, git.revision or "HEAD")) not in snapshots:  # Parameters name it.
                 source = Source(repo_url=read[0], target_revision=read[1])
-                source = admitted(source, definition, at, from_outside=from_outside())
+                source = admitted(source, app, at, from_outside=from_outside())
                 generators.volatile, other = True, replace(app, sources=(source,))
                 snapshots[read] = renderer.read(other, lambda found: found[0][1], fetched_after=began)
             return snapshots[read]
@@ -78,14 +81,18 @@ def generate(
     return renderer.read(app, run, fetched_after=fetched_after, local=local, revision=revision)
 
 
-def admitted(source: Source, definition: SetDefinition, where: object, *, from_outside: bool) -> Source:
+def admitted(source: Source, owner: Application, where: object, *, from_outside: bool) -> Source:
     """Only someone who could write on cede's disk may point a generated app, or a generator, at it."""
-    url = source.repo_url
+    url, definition = source.repo_url, owner.generates
+    assert definition
     if source.chart or not is_on_disk(url):
         return source
     if not definition.on_disk or (from_outside and json.dumps(url) not in json.dumps(definition.spec)):
         what = "a repository on cede's own disk may not be named from a remote one"
         raise ConfigError(what, where=where, hint="Give its URL.")
+    if owner.stored and is_stray_path(url):
+        what = "a set in the cluster may name no path on cede's disk but a Git repository's own"
+        raise ConfigError(what, where=where, hint="Give its URL, or the absolute path of its root.")
     beside = Path(definition.folder, url)
     return structs.replace(source, repo_url=str(beside.resolve())) if beside.is_dir() else source
 

@@ -103,7 +103,7 @@ class Generators:
 
     def _clusters(self, generator: Clusters) -> Rows:
         rows = []
-        for each in self.workspace.clusters():
+        for each in sorted(self.workspace.clusters(), key=lambda each: (not each.origin, each.name)):
             # Without a Secret, cede's own cluster has no labels, and any selector leaves it out.
             has_secret = _CLUSTER_LABEL in each.labels
             if generator.selector.is_empty or (has_secret and generator.selector.matches(each.labels)):

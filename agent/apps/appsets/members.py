@@ -7,6 +7,7 @@ from typing import Any
 from cede.agent.apps.appsets.generating import FINALIZER, Generation, admitted, generate
 from cede.agent.apps.desired import Desired, Generated
 from cede.agent.apps.rendered import RenderedApp
+from cede.agent.apps.stored.admitting import objection
 from cede.agent.apps.workspace import Workspace
 from cede.agent.kube.errors import Forbidden
 from cede.agent.sources.common.urls import display_url
@@ -49,20 +50,25 @@ def render_set(
     leaving = [each for each in gone if _has_objects(workspace, each)]
     after |= {each.name: before[each.name] for each in leaving}
     volatile = generation.volatile or bool(leaving) or not (spec.updates and spec.deletes)
-    generated = Generated((*_in_steps(apps, spec, app.name), *leaving), after, volatile)
-    rendering = Rendering(generation.commits, (), tuple(generation.notes), stand_ins.get("local"))
+    members = _in_steps(apps, spec, app.name)
+    # The set is seldom shown itself, so its first app tells of it.
+    members[:1] = [replace(each, notes=(*generation.notes, *each.notes)) for each in members[:1]]
+    generated = Generated((*members, *leaving), after, volatile)
+    rendering = Rendering(generation.commits, (), local=stand_ins.get("local"))
     return RenderedApp(app, rendering, Desired(generated=generated), target.cluster.context.server)
 
 
 def _member(document: Document, owner: Application, generation: Generation) -> Application:
     """Its finalizer has its effect through the set, so it is not noted as having none."""
-    assert owner.generates
     metadata = {key: each for key, each in document.manifest["metadata"].items() if key != "finalizers"}
     app = read_application(replace(document, manifest=document.manifest | {"metadata": metadata}))
     try:
         Place(document.origin).at("metadata", "labels").text_map(metadata.get("labels"))
+        projects = [each.name for each in owner.confinement.known]
+        if owner.stored and not app.refusal and (error := objection(document, projects)):
+            raise error
         outside = generation.from_outside
-        sources = (admitted(each, owner.generates, app.origin, from_outside=outside) for each in app.sources)
+        sources = (admitted(each, owner, app.origin, from_outside=outside) for each in app.sources)
         return replace(app, sources=tuple(sources))
     except ConfigError as error:
         return refused(document, error)

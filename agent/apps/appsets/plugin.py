@@ -47,7 +47,8 @@ def from_plugin(
         )
     except ProviderError as error:
         raise SourceError(f"the plugin {name} failed: {error.what}", where=place, hint=error.hint) from None
-    rows = dig(answer.json(), "output", "parameters")
+    output = dig(answer.json(), "output")
+    rows = output["parameters"] or [] if isinstance(output, dict) and "parameters" in output else None
     # An answer without the list is no word that every app should go. Its text may quote the token.
     if not (answer.ok and isinstance(rows, list) and all(isinstance(each, dict) for each in rows)):
         what = f"the plugin {name} gave no list in output.parameters (HTTP {answer.status})"

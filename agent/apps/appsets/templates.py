@@ -62,7 +62,8 @@ class Templates:
 
             _mapped(job.tree, note)
         fill = _fields_only if self.spec.go_template else _plain
-        filled = {each: fill(each.text, jobs[each.job]) for each in places}
+        # As in Argo CD, a result with no parameters leaves its templates as they are.
+        filled = {x: fill(x.text, jobs[x.job]) if jobs[x.job].parameters else x.text for x in places}
         if rest := {each: places[each] for each, text in filled.items() if text is None}:
             filled |= dict(zip(rest, self._in_helm(rest, jobs), strict=True))
 
@@ -116,7 +117,7 @@ def _plain(text: str, job: Job) -> str | None:
     """A name that is no parameter stays as it is written."""
 
     def value(tag: re.Match[str]) -> str:
-        found = job.parameters.get(tag[1].strip())
+        found = job.parameters.get(tag[1].strip()) if tag[1].strip() else None
         return f"{job.mark}{found}{job.mark}" if isinstance(found, str) else tag[0]
 
     return _PLAIN.sub(value, text)

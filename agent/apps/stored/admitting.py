@@ -24,7 +24,7 @@ def objection(document: Document, projects: Collection[str]) -> ConfigError | No
             f"there is no AppProject {project}", where=where, hint="Create it, or name another."
         )
     for source in dig(manifest, "spec", "sources") or [dig(manifest, "spec", "source")]:
-        if not dig(source, "chart") and _is_stray_path(str(dig(source, "repoURL", default=""))):
+        if not dig(source, "chart") and is_stray_path(str(dig(source, "repoURL", default=""))):
             what = "an Application in the cluster may name no path on cede's disk but a Git repository's own"
             return ConfigError(what, where=where, hint="Give its URL, or the absolute path of its root.")
     return None
@@ -69,7 +69,7 @@ def _name(manifest: Manifest) -> _Name:
     return manifest["kind"], ObjectKey.of(manifest).name
 
 
-def _is_stray_path(url: str) -> bool:
+def is_stray_path(url: str) -> bool:
     with suppress(CedeError):  # The app's own render reports it.
         if (remote := Remote.parse(url)).scheme == "file":
             rooted = any(os.path.lexists(Path(remote.url, name)) for name in (".git", "HEAD"))

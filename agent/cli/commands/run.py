@@ -134,11 +134,13 @@ def _apps(selection: Selection, watch: "StoredWatch | None", *, prune: bool) -> 
     from dataclasses import replace
 
     from cede.agent.cli.selecting import app_set
+    from cede.config.apps.application import SET_SUFFIX
 
     given = app_set(selection, watch.read() if watch else None)
     if prune and not selection.repo:
         raise click.UsageError("--prune goes with --repo. With -f, syncPolicy.automated.prune says it.")
     apps = {app.name: app for app in given.apps}
+    apps = {x.removesuffix(SET_SUFFIX): app for x, app in apps.items() if selection.names} | apps
     if unknown := [name for name in selection.names if name not in apps]:
         hint = f"The apps are: {', '.join(sorted(apps)[:20])}."
         raise ConfigError(f"there is no app {unknown[0]!r}", hint=hint)

@@ -168,6 +168,13 @@ def test_a_template_that_fails_is_named_by_its_field(generate, text, words):
     assert f"spec.template.metadata.labels.bad: the template fails: {words}" in outcome.stderr
 
 
+@pytest.mark.parametrize("function", ["fromYaml", "fromYamlArray"])
+def test_yaml_that_cannot_be_read_fails_the_set(generate, function):
+    outcome = generate(application_set([listed("a")], name=f"{{{{ .name | {function} }}}}", goTemplate=True))
+    assert (outcome.exit_code, outcome.stdout) == (2, "")
+    assert "fromYaml needs a map" in outcome.stderr
+
+
 def test_one_helm_process_fills_in_a_whole_set(generate, tmp_path, monkeypatch):
     counting = tmp_path / "helm"
     counting.write_text(f'#!/bin/sh\necho >> {tmp_path}/runs\nexec {find_binary("helm")} "$@"\n')
