@@ -26,6 +26,7 @@ class Plan:
     rules: tuple[RuleUse, ...] = ()
     warnings: tuple[str, ...] = ()
     approximate: bool = False
+    orphans: tuple[str, ...] = ()  # The apps of the ApplicationSets that leave.
     scripts: Scripts | None = None  # For the health of what it found.
 
     @property
@@ -66,7 +67,7 @@ class Plan:
     @property
     def changed_children(self) -> list[ObjectDiff]:
         """The apps that leave, and those that join a set that has been synced before."""
-        before, after = set(self.record.summary.children), set(self.rendered.children)
+        before, after = {*self.record.summary.children, *self.orphans}, set(self.rendered.children)
         generated = self.rendered.desired.generated
         deleted = {app.name for app in generated.apps if app.is_leaving} if generated else set()
         joining = after - before if generated and self.record.resource_version else set()

@@ -24,7 +24,7 @@ from cede.agent.plan.traffic.claims import Claims
 from cede.agent.plan.traffic.unfollowed import spare_unknown_routes
 from cede.agent.rollout.kinds.registry import front_end_of
 from cede.agent.store.record import Record, Summary
-from cede.config.apps.application import Application
+from cede.config.apps.application import SET_SUFFIX, Application
 from cede.config.errors import CedeError
 from cede.config.manifest import Manifest, ObjectKey, api_version
 from cede.config.names import DRIVEN_KINDS
@@ -117,6 +117,12 @@ class Planner:
     def replan(self, step: Apply) -> Apply:
         """For an object that has changed before its turn came."""
         return self.comparer.afresh(step.wanted, self.record.entries.get(step.key))
+
+    def _orphans(self) -> tuple[str, ...]:
+        registry = self.neighbours.registry
+        sets = (x for x in self.record.summary.children if x.endswith(SET_SUFFIX))
+        gone = (registry.workspace.target().records.load(x) for x in sets if x not in self.rendered.children)
+        return tuple(name for record in gone for name in record.summary.children if name not in registry.apps)
 
     def _load_record(self) -> Record:
         try:

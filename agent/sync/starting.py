@@ -44,14 +44,17 @@ def choices_of(request: SyncRequest) -> Choices:
 
 
 def new_operation(plan: Plan, request: SyncRequest, target: Target) -> Operation:
-    rendered, commit = plan.rendered, plan.rendered.rendering.commits[0]
+    rendered = plan.rendered
+    commit = next(
+        iter(rendered.rendering.commits), None
+    )  # A set, or an app that has left one, may have none.
     return Operation(
         FORMAT_VERSION,
         secrets.token_hex(8),
         request,
         target.clock(),
-        author=commit.author[:_LONGEST_TEXT],
-        subject=commit.subject[:_LONGEST_TEXT],
+        author=commit.author[:_LONGEST_TEXT] if commit else "",
+        subject=commit.subject[:_LONGEST_TEXT] if commit else "",
         source=describe_source(rendered.app),
         user=rendered.user,
         history_limit=rendered.app.history_limit,

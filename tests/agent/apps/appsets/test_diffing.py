@@ -115,6 +115,14 @@ def test_a_set_in_a_render_updates_its_apps_only_if_its_policy_allows(diff, repo
     assert diff(before, parent(repo)) == {"fleet": {}, "web": changes}
 
 
+def test_a_set_that_leaves_git_is_shown_with_its_apps(diff, repo):
+    before = repo.commit(
+        files("a") | {"sets/set.yaml": application_set([listed("a")], url=repo.url), "sets/README": ""}
+    )
+    repo.commit({"sets/set.yaml": None})
+    assert diff(before, parent(repo)) == {"fleet": {"fleet": "prune", "a": "prune"}}
+
+
 def test_the_apps_of_a_list_are_compared_with_the_earlier_revision(diff, repo):
     before = repo.commit(files("a"))
     repo.commit({"apps/a/map.yaml": config_map("a", k="v")})

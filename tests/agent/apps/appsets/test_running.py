@@ -59,6 +59,18 @@ def test_an_agent_follows_a_set_through_pushes_a_failure_and_a_restart(app, give
     assert (clean.exit_code, [each["name"] for each in clean.json["apps"]]) == (0, ["c"])
 
 
+def test_a_sync_deletes_a_dropped_app_only_with_prune_and_never_one_that_has_moved(app, given, tmp_path):
+    app.repo.commit(member("a") | member("b") | member("c"))
+    assert app.cede("sync", *given(listed("a", "b", "c"))).exit_code == 0
+    source = {"repoURL": app.repo.url, "path": "apps/c", "directory": {"include": "*.yaml"}}
+    moved = written(tmp_path / "c.yaml", app.application(source=source) | {"metadata": {"name": "c"}})
+    assert app.cede("sync", "-f", moved).exit_code == 0
+    flags = given(listed("a"))
+    assert (app.cede("sync", *flags).exit_code, bool(app.get("ConfigMap", "b"))) == (0, True)
+    pruned = app.cede("sync", *flags, "--prune")
+    assert (pruned.exit_code, [x for x in "abc" if app.get("ConfigMap", x)]) == (0, ["a", "c"]), pruned.output
+
+
 def test_a_step_waits_for_the_one_before_in_a_sync_and_between_replicas(
     app, given, sandbox, state_namespace, kubelet
 ):
