@@ -28,7 +28,9 @@ class _EveryKind(Discovery):
 
     def find(self, group: str, kind: str, version: str | None = None, **_: float) -> Resource:
         # A plain `Cluster`, as of CloudNativePG or Cluster API, lives in a namespace.
-        namespaced = not ((kind.startswith("Cluster") and kind != "Cluster") or kind in _CLUSTER_KINDS.split())
+        namespaced = not (
+            (kind.startswith("Cluster") and kind != "Cluster") or kind in _CLUSTER_KINDS.split()
+        )
         return Resource(group, version or "", kind, kind.lower(), namespaced, ("list",))
 
     def resources(self) -> list[Resource]:

@@ -26,8 +26,8 @@ class Plan:
     rules: tuple[RuleUse, ...] = ()
     warnings: tuple[str, ...] = ()
     approximate: bool = False
-    orphans: tuple[str, ...] = ()  # The apps of the ApplicationSets that leave.
     scripts: Scripts | None = None  # For the health of what it found.
+    orphans: tuple[str, ...] = ()  # The apps of the ApplicationSets that leave.
 
     @property
     def errors(self) -> list[Apply]:

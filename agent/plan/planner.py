@@ -112,6 +112,7 @@ class Planner:
             warnings,
             self.approximate,
             self.target.scripts,
+            orphans=self._orphans(),
         )
 
     def replan(self, step: Apply) -> Apply:
