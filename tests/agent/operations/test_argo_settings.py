@@ -1,4 +1,4 @@
-"""`argocd-cm` and `--health-scripts`, on the real API server."""
+"""`argocd-cm`, `--health-scripts` and Jsonnet, on the real API server."""
 
 import json
 
@@ -67,3 +67,25 @@ def test_argo_cds_tracking_label_is_no_difference_and_stays(app):
     app.assert_converged()
     for name in ("plain", "charted"):
         assert app.get("ConfigMap", name)["metadata"]["labels"] == {"example.org/app": "shop"}
+
+
+def test_jsonnet_that_fails_or_never_ends_prunes_nothing_and_holds_up_no_other_app(
+    app, sandbox, state_namespace
+):
+    blog = app.sibling("blog")
+    for each in (app, blog):
+        each.configure(syncPolicy={"automated": {"prune": True, "allowEmpty": True}})
+    app.repo.commit(
+        {"deploy/a.jsonnet": "import '../a.libsonnet'", "a.libsonnet": json.dumps(config_map("a"))}
+    )
+    blog.commit(config_map("posts", level="1"))
+    with Agent(sandbox, state_namespace, "-f", app.file.parent, env={"CEDE_EXEC_TIMEOUT": "120"}) as agent:
+        agent.until(lambda: app.get("ConfigMap", "a") and app.get("ConfigMap", "posts"))
+        app.repo.commit({"a.libsonnet": "error 'not today'"})
+        agent.push(app.repo.url)
+        agent.until(lambda: "not today" in agent.output)
+        app.repo.commit({"a.libsonnet": "local f(n) = if n == 0 then 0 else f(n - 1) + f(n - 1); f(99)"})
+        blog.commit(config_map("posts", level="2"))
+        agent.push(app.repo.url)
+        agent.until(lambda: app.get("ConfigMap", "posts")["data"] == {"level": "2"})
+    assert app.get("ConfigMap", "a")
