@@ -95,7 +95,8 @@ class Workspace:
     def target(self, app: Application | None = None) -> Target:
         """The app's destination; without an app, the cluster that cede is pointed at."""
         context, entry = self.settings.context, None
-        if context is None and app is not None and not app.destination.in_cluster:
+        # For apps from the cluster, --context only says which one that is.
+        if app and (context is None or app.confinement.from_cluster) and not app.destination.in_cluster:
             if (entry := self.installation.cluster_for(app.destination, app.origin)) is None:
                 context = self._context_for(app.destination.name, app.destination.server, str(app.origin))
             elif not entry.in_cluster:

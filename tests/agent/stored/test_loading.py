@@ -84,6 +84,13 @@ def test_apps_that_track_themselves_or_each_other_are_kept():
     assert [app.name for app in given.apps] == ["a", "b", "c", "d"]
 
 
+def test_the_context_that_apps_are_read_from_does_not_become_their_destination():
+    far = cluster_secret("far", "https://127.0.0.1:1")
+    given = loaded(far, application("a", destination={"name": "far"}))
+    with Workspace(Settings(context="home"), installation=given.installation) as workspace:
+        assert workspace.target(given.apps[0]).cluster.context.server == "https://127.0.0.1:1"
+
+
 def test_clusters_are_those_of_the_secrets_and_cedes_own():
     far, own = (
         cluster_secret("far", "https://far.test/"),
