@@ -111,7 +111,8 @@ class Poller:
         fetches = []
         for entry in sorted(sharing, key=lambda each: each.app.name not in due):
             named = tuple((s.repo_url, s.chart, s.target_revision, s.tag_prefix) for s in entry.app.sources)
-            asked = named, entry.app.project, login_project(entry.app)
+            # Logins and refusals go by the project, and an app with no source has reasons of its own.
+            asked = named or entry.app.name, entry.app.project, login_project(entry.app)
             if entry.app.name in due or entry.latest or set(_repositories(entry.app)) <= set(group):
                 if asked not in known:
                     known[asked] = self._resolve(entry, began if entry.app.name in due else 0)
