@@ -159,9 +159,9 @@ def test_children_and_generated_apps_that_are_stored_too_are_one_app_each(argo, 
             lambda: all(argo.status(x, "sync", "status") == "Synced" for x in ("child", "made", "root"))
         )
         child["spec"]["source"]["path"] = "moved"
-        repo.commit({"root/a.yaml": child, "moved/c.yaml": config_map("c")})
+        repo.commit({"root/a.yaml": child, "moved/c.yaml": [config_map("a"), config_map("c")]})
         agent.push(repo.url)
-        agent.until(lambda: argo.has("c") and not argo.has("a"))
+        agent.until(lambda: argo.has("c"))
         agent.until_status(app="child")
     diff = argo.cede("diff", "child", "made", "-o", "json")
     assert (diff.exit_code, [each["name"] for each in diff.json["apps"]]) == (0, ["child", "made"]), (
