@@ -64,7 +64,10 @@ def _beside(scene: Scene, goal: Goal, revision: Revision) -> Size:
     size = _retired(scene, revision) if wanted is None else Size(wanted)
     if size.replicas > revision.replicas:
         return size if _may_grow(scene, revision) else Size(revision.replicas)
-    held = _held(scene, goal, revision) if scene.settled("stable", "canary", "split") else revision.replicas
+    # A gRPC client remembers the endpoints that stable had when its weight fell to 0, until it rises again.
+    returning = revision.hash in scene.state.retiring and scene.mesh.canary_has_traffic
+    quiet = scene.settled("stable", "canary", "split") and (scene.state.updating or not returning)
+    held = _held(scene, goal, revision) if quiet else revision.replicas
     return Size(max(size.replicas, min(held, revision.replicas)), size.deadline)
 
 

@@ -118,6 +118,15 @@ def test_an_abort_gives_a_sick_stable_what_it_can_take(stable, weight):
     assert (react(world).wake_in is not None) == (weight > 0)
 
 
+@pytest.mark.parametrize("delay", [0, 1, 30])
+def test_the_old_pods_stay_until_the_return_of_the_weights_has_settled(delay):
+    world = updating(Step(weight=25), scale_down_delay=delay)
+    frames = list(world.play())
+    returned = next(f.at for f in frames if (f.traffic.stable_hash, f.traffic.weight) == ("v2", 0))
+    gone = next(f.at for f in frames if "v1" not in f.replicas)
+    assert gone >= returned + world.settle
+
+
 def test_a_full_promotion_gets_a_fix_past_a_dead_stable_and_a_superseded_canary():
     world = paused(*HALF)
     world.target = "v3"
