@@ -4,7 +4,6 @@ The app has hooks, two waves, a Rollout with a background analysis, and a Flagge
 then promoted and pruned, and then its third commit fails the analysis.
 """
 
-import itertools
 import os
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -29,7 +28,7 @@ from tests.support.sandbox import fresh_name, remove_rollouts
 from tests.support.waiting import wait_for
 
 EVERY_WRITE = os.environ.get("CEDE_TEST_FAULTS") == "all"
-AT_ONCE = 3
+AT_ONCE, STRIDE = 3, 10
 
 
 class KilledAgent:
@@ -67,6 +66,8 @@ class KilledAgent:
     def _start(self):
         left = self._kills.pop(0) - len(self.writes) if self._kills else None
         self._line = self._proxy.line(cut_after=left, on_cut=lambda: self._agent.process.kill())
+        # Each start applies again what the last had not yet recorded, which would use up a short stride.
+        self._line.changes_only = True
         env = {"CEDE_CACHE_DIR": str(self._app.repo.path.with_name(fresh_name("cache")))}
         flags = "-f", self._app.file
         self._agent = Agent(self._sandbox, self.state, *flags, env=env, kubeconfig=self._line.kubeconfig)
@@ -153,14 +154,12 @@ def tell(sandbox, proxy, folder, kills):
     return agent.killed_at
 
 
-@pytest.mark.timeout(4 * 3600 if EVERY_WRITE else 600)
+@pytest.mark.timeout(3600 if EVERY_WRITE else 600)
 def test_an_agent_that_is_killed_runs_each_hook_once_and_reaches_the_same_end(sandbox, proxy, tmp_path):
     sample = sorted(random.Random(9).sample(range(1, 150), 5))
     assert len(tell(sandbox, proxy, tmp_path, sample)) == len(sample)
+    # A run for each write would take hours. These runs take every tenth each, and so all between them.
+    strides = [range(first, 1000, STRIDE) for first in range(1, STRIDE + 1)] if EVERY_WRITE else []
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        for first in itertools.count(1, AT_ONCE) if EVERY_WRITE else ():
-            runs = pool.map(
-                lambda number: tell(sandbox, proxy, tmp_path, [number]), range(first, first + AT_ONCE)
-            )
-            if not any(list(runs)):  # They had fewer writes than that.
-                break
+        for killed in pool.map(lambda kills: tell(sandbox, proxy, tmp_path, kills), strides):
+            assert len(killed) >= 15

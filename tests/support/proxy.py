@@ -10,6 +10,7 @@ Each client gets a line of its own, told apart by a prefix of the path, so it ca
 
 import itertools
 import json
+import re
 import sys
 import threading
 from contextlib import nullcontext
@@ -20,6 +21,7 @@ import urllib3
 
 _HOP_BY_HOP = ("host", "connection", "content-length", "accept-encoding")
 _LONGEST_HANG = 120
+_VERSION = re.compile(rb'"resourceVersion":"\d+"')
 
 DROP = "drop"  # The connection closes, and the server never sees the request.
 HANG = "hang"  # No answer until the client gives up.
@@ -62,10 +64,13 @@ class Line:
         self.writes = []  # Those that took effect. Renewals of a Lease depend on time, and are left out.
         self.injected = []
         self.is_cut = False
+        self.changes_only = False  # Leave out the writes that the server found nothing new in.
         self.writing = threading.Lock()  # One at a time, so that "after write N" is exact.
         self._cut_after, self._on_cut, self._holder = cut_after, on_cut, None
 
-    def took_effect(self, call):
+    def took_effect(self, call, answer):
+        if self.changes_only and (guard := _VERSION.search(call.body)) and guard[0] in answer:
+            return
         if call.is_lease and call.method in ("POST", "PUT"):
             before, self._holder = self._holder, json.loads(call.body)["spec"]["holderIdentity"]
             if before == self._holder:
@@ -123,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
             if fault in (None, LOSE_REPLY):
                 reply = self._forward(call)
                 if call.writes and reply.status < 300:
-                    line.took_effect(call)
+                    line.took_effect(call, reply.data)
         if isinstance(fault, Refuse):
             body = json.dumps({"kind": "Status", "code": fault.status, "message": "injected"}).encode()
             self._answer(fault.status, body, fault.retry_after)
