@@ -71,7 +71,8 @@ def reason_in(message: str) -> str:
 def _watch_deadline(scene: Scene) -> Scene:
     spec, state, mesh = scene.spec, scene.state, scene.mesh
     excused = spec.paused or state.aborted or state.inconclusive_at is not None or scene.observed.problem
-    if excused or state.outage or step_is_waiting(scene) or not shortfall(scene, goal_of(scene)):
+    waits = state.outage or scene.stranded or step_is_waiting(scene)
+    if excused or waits or not shortfall(scene, goal_of(scene)):
         return scene.with_state(stall=None)
     situation = f"{state.stable} {state.target} {state.index} {spec.replicas} {mesh.high}"
     available, stall = scene.target.available, state.stall
@@ -96,10 +97,13 @@ def _verdict(scene: Scene, goal: Goal) -> Verdict:
     if problem := scene.observed.problem:
         mended = "waiting for the spec or its routes to be mended"
         return Verdict("Degraded", problem, mended, finished=state.aborted and not waiting)
+    gone = f"Git wants {state.target} and {state.stable} is stable, but its ReplicaSet is gone"
+    if scene.stranded:
+        mended = "waiting for a revert, which makes it again, or a full promotion"
+        return Verdict("Degraded", f"{gone}: {mended}", mended)
     if state.aborted:
         story = f"Git wants {state.target}, serving {state.stable}, aborted because {state.abort_reason}"
         if not scene.stable.born:
-            gone = f"Git wants {state.target} and {state.stable} is stable, but its ReplicaSet is gone"
             story = f"{gone}: revert the commit to make it again. It was aborted because {state.abort_reason}"
         return Verdict("Degraded", story, waiting, not waiting, not waiting and _at_rest(scene, goal))
     if _timed_out(scene):

@@ -21,6 +21,8 @@ def advance(scene: Scene) -> Scene:
         scene = _take_exits(scene.with_state(runs=runs))
         return _take_resume(scene).with_state(paused_at=None) if scene.state.updating else scene
     scene = _take_exits(_follow_spec(_find_stable(scene)))
+    if scene.stranded:
+        return _tidy(scene.with_state(paused_at=None))
     if scene.state.updating:
         scene = _note_inconclusive(_take_resume(scene))
     while scene.state.updating and (moved := _take_step(scene)).state != scene.state:
@@ -103,8 +105,8 @@ def _find_stable(scene: Scene) -> Scene:
     state, target = scene.state, scene.revision(scene.observed.target)
     if scene.stable.born or (state.stable == target.hash) or (state.target and not state.stable):
         return scene
-    if state.aborted and state.target == target.hash:
-        return scene  # Without a stable revision, the aborted one would be a first deploy.
+    if state.target and (state.updating or (state.aborted and state.target == target.hash)):
+        return scene  # A revision that has not passed its steps never takes the stable one's place.
     pinned = scene.mesh.pinned("stable")
     serving = [each for each in scene.observed.revisions if each.available or each.hash in pinned]
     if state.aborted or target.abort_reason:

@@ -111,6 +111,11 @@ class Scene:
         return self.state.updating and not self.hindered and self.state.index >= len(self.spec.steps)
 
     @property
+    def stranded(self) -> bool:
+        """Steps are left, and no stable revision to judge the new one against, or to go back to."""
+        return self.state.updating and not self.stable.born and self.state.index < len(self.spec.steps)
+
+    @property
     def hindered(self) -> bool:
         return bool(self.observed.problem) or self.mesh.leaving
 

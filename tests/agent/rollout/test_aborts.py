@@ -118,3 +118,40 @@ def test_a_request_about_an_update_that_has_not_begun_waits_for_whoever_drives(h
     harness.restart()
     assert said in harness.until(lambda outcome: outcome.waiting_for_user or outcome.at_rest).message
     assert REQUEST_ANNOTATION not in annotations(harness.get())
+
+
+@pytest.mark.parametrize(
+    ("manifests", "then"),
+    [
+        (host_level(weight(20), pause(), replicas=1), "app:3"),
+        (host_level(weight(20), pause(), replicas=1), "retry"),
+        ([rollout(weight(20), pause(), replicas=1)], ""),
+        ([rollout(blue_green=BLUE_GREEN, replicas=1), service("web-stable")], ""),
+    ],
+    ids=["a newer revision", "a retry", "no router", "blue-green"],
+)
+def test_an_update_whose_stable_replica_set_is_deleted_stays_put_until_it_is_promoted(
+    harness, manifests, then
+):
+    harness.apply(*manifests)
+    harness.finish()
+    stable = harness.get()["status"]["stableRS"]
+    harness.release("app:2")
+    harness.until_paused()
+    if then == "retry":
+        harness.abort()
+        harness.finish()
+    delete(harness, "app:1")
+    harness.reconcile()
+    if then == "retry":
+        control.ask(harness.admin, harness.key, "retry")
+    elif then:
+        harness.release(then)
+    for things in ([], [], ["state"], []):
+        delete(harness, *things)
+        outcome = harness.reconcile()
+        assert (outcome.phase, harness.get()["status"]["stableRS"]) == ("Degraded", stable)
+        assert "its ReplicaSet is gone" in outcome.message
+    control.promote(harness.admin, harness.key, full=True)
+    assert harness.finish().phase == "Healthy"
+    assert harness.sizes() == {"app:3" if then == "app:3" else "app:2": 1}
