@@ -3,6 +3,7 @@
 import base64
 import re
 from decimal import Decimal
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
@@ -84,6 +85,18 @@ def without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: without_nulls(child) for key, child in value.items() if child is not None}
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def with_zeros(value: Any, nulls: Any, live: Any) -> Any:
+    """`value` with the `"0"` or `""` that an apply of `nulls` has stored in `live` for each null."""
+    if isinstance(value, list) and isinstance(nulls, list) and isinstance(live, list):
+        named = {str(name): each for each in live if (name := dig(each, "name"))}
+        found = (named.get(str(dig(x, "name")), at) for x, at in zip_longest(value, live[: len(value)]))
+        return list(map(with_zeros, value, nulls, found))
+    if isinstance(value, dict) and isinstance(nulls, dict) and isinstance(live, dict):
+        zeros = {key: live[key] for key, x in nulls.items() if x is None and live.get(key) in ("0", "")}
+        return {key: with_zeros(x, nulls.get(key), live.get(key)) for key, x in value.items()} | zeros
+    return value
 
 
 def _without_shadowed_env(workload: Manifest, way: tuple[str, ...]) -> Manifest:

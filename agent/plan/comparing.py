@@ -29,7 +29,7 @@ from cede.diffing.changes import Comparison, edits_between
 from cede.diffing.fieldsets import FieldSet
 from cede.diffing.ignoring import Ignored, ignore
 from cede.diffing.masking import holds_unrecorded, masked_pair, storable
-from cede.diffing.normalising import comparable, fingerprint
+from cede.diffing.normalising import comparable, fingerprint, with_zeros
 from cede.diffing.ownership import Owners
 from cede.diffing.results import Action, Cause, Change, ObjectDiff
 from cede.diffing.rules import Jq, rules_for
@@ -97,16 +97,19 @@ class _Existing:
         self.comparer, self.wanted, self.live, self.entry = comparer, wanted, live, entry
         self.stored = encoded(wanted.manifest)
         self.git_unchanged = entry is not None and entry.manifest == self.stored
-        recorded = storable(wanted.manifest) if self.git_unchanged else entry.synced() if entry else None
+        # Correcting what the first release stored for a null would restart pods, so it waits for an edit.
+        git = with_zeros(wanted.manifest, entry and entry.nulls_of(self.stored), live)
+        self.with_nulls = entry.with_nulls if entry and git != wanted.manifest else encoded(None)
+        recorded = storable(git) if self.git_unchanged else entry.synced() if entry else None
         # What cede adds by itself has no record, and takes nothing from anyone.
         recorded = recorded if wanted.tracked else wanted.manifest
-        self.versions = Versions(wanted.manifest, live, recorded, wanted.manager)
+        self.versions = Versions(git, live, recorded, wanted.manager)
         self.warnings: list[str] = []
         if dig(live, "metadata", "deletionTimestamp"):
             self.warnings.append(
                 f"{wanted.key} is being deleted; the first sync after it has gone creates it"
             )
-        composer = Composer(wanted.manifest, live, comparer.claims, recorded)
+        composer = Composer(git, live, comparer.claims, recorded)
         self.ignored = self._ignore(composer)
         self.composed: Composed = composer.compose(self.ignored.manifest)
         self.sent = self.composed.manifest
@@ -221,6 +224,7 @@ class _Existing:
                 fingerprint=seen,
                 hidden=hidden,
                 carried=ignored.carried,
+                with_nulls=self.with_nulls,
             ),
             owners,
             frozenset(composed.resting_roots),
@@ -239,7 +243,7 @@ class _Existing:
                     f"{key}: Git's `replicas: {count}` has no effect, as it is scaled by {keeper}"
                 )
         if not rules:
-            return Ignored(self.wanted.manifest)
+            return Ignored(self.versions.git)
         versions = replace(self.versions, live=composer.without_traffic(self.live))
         noted: dict[str, Any] = {"hidden": entry.hidden, "carried": entry.carried} if entry else {}
         return ignore(versions, rules, self.comparer.jq, **noted)

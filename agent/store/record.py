@@ -30,6 +30,7 @@ class Entry(Stored, frozen=True):
     retired: bool = False  # Gone from Git, and not pruned yet.
     doubted: bool = False  # It left with most of the app, and nobody has confirmed that.
     file: str = ""  # Where Git last had it. Older records do not say.
+    with_nulls: msgspec.Raw = _NOTHING  # As the first release sent it, while what it stored for them stays.
 
     def synced(self) -> Manifest | None:
         manifest: Manifest | None = msgspec.json.decode(self.manifest)
@@ -41,9 +42,20 @@ class Entry(Stored, frozen=True):
 
     def without_nulls(self) -> "Entry":
         """The first release recorded Git's nulls, which would now look like an edit."""
-        trees = (without_nulls(msgspec.json.decode(raw)) for raw in (self.manifest, self.intent))
-        manifest, intent = (msgspec.Raw(msgspec.json.encode(each, order="sorted")) for each in trees)
-        return msgspec.structs.replace(self, manifest=manifest, intent=intent)
+        manifest, intent = map(_without_nulls, (self.manifest, self.intent))
+        if (manifest, intent) == (self.manifest, self.intent):
+            return self
+        sent = self.intent if self.pending else self.manifest
+        return msgspec.structs.replace(self, manifest=manifest, intent=intent, with_nulls=sent)
+
+    def nulls_of(self, manifest: msgspec.Raw) -> Manifest | None:
+        """None once Git has changed the object."""
+        same = self.with_nulls != _NOTHING and _without_nulls(self.with_nulls) == manifest
+        return msgspec.json.decode(self.with_nulls) if same else None
+
+
+def _without_nulls(raw: msgspec.Raw) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(without_nulls(msgspec.json.decode(raw)), order="sorted"))
 
 
 def encoded(manifest: Manifest | None) -> msgspec.Raw:

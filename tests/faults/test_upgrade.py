@@ -1,5 +1,6 @@
 """Today's agent takes over from the first release, whose real code comes from the repository's history."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -180,3 +181,24 @@ def test_an_upgrade_restarts_no_pod_moves_no_weight_and_runs_no_hook_again(relea
                 agent.until(lambda app=app: summary(app).operation.outcome, "the sync to end")
                 assert (summary(app).operation.outcome, weights(app)) == ("Succeeded", [100, 0])
                 assert hooks[app].runs() == runs[app] | {"smoke": 2}
+
+
+def test_a_zero_that_was_stored_for_a_null_stays_until_git_changes_its_object(released, app):
+    def limited(image):
+        resources = {"limits": {"memory": None}}
+        return edited(deployment(replicas=0, image=image), lambda x: container(x).update(resources=resources))
+
+    def stored():
+        return container(app.get("Deployment", "web"))["resources"]
+
+    app.commit(limited("app:1"))
+    command = [sys.executable, "-c", "from cede.agent.cli.main import main; main()", "sync", *app.flags]
+    subprocess.run(command, env=os.environ | released, check=True, timeout=120)
+    assert stored() == {"limits": {"memory": "0"}}
+    assert app.diff().actions() == {}
+    app.tamper("Deployment", "web", lambda each: each["spec"].update(replicas=1))
+    app.deploy(config_map())
+    assert (stored(), app.get("Deployment", "web")["spec"]["replicas"]) == ({"limits": {"memory": "0"}}, 0)
+    app.assert_converged()
+    app.deploy(limited("app:2"))
+    assert stored() == {}
