@@ -37,6 +37,7 @@ class _Held:
     """An app that is this replica's."""
 
     entry: Registered
+    edited: bool  # Its Application has changed while this replica held it.
     reconciler: AppReconciler | None = None  # None while its destination cannot be found.
     findings: Findings | None = None
     window_holds: list[str] = field(default_factory=list)
@@ -128,7 +129,8 @@ class AppController:
                 self._metrics.remove_app(name)
                 self._rollouts.assign(name, None)
         if entry and name not in self._held:
-            self._held[name] = _Held(entry, window_holds=self._registry.windows.holds(entry.app, time.time()))
+            holds = self._registry.windows.holds(entry.app, time.time())
+            self._held[name] = _Held(entry, edited=held is not None, window_holds=holds)
             self._metrics.add_app(name)
         return self._held.get(name)
 
@@ -141,6 +143,7 @@ class AppController:
                 timeout=self._timeout,
                 progress=_log.info,
                 wake=partial(self.queue.add, name),
+                edited=held.edited,
             )
             self._rollouts.assign(name, watched(reconciler.target), held.entry.current)
             result = reconciler.reconcile()

@@ -28,6 +28,7 @@ from cede.agent.sync.starting import choices_of, new_request
 from cede.config.errors import CedeError
 from cede.config.manifest import ObjectKey
 from cede.config.names import DRIVEN_KINDS
+from cede.config.secrets import is_secret
 from cede.diffing.results import Action
 
 _GATHER = 0.01  # Events come in bursts.
@@ -55,18 +56,20 @@ class AppReconciler:
         progress: Progress,
         wake: Callable[[float], None] = lambda delay: None,
         driving: bool = True,
+        edited: bool = False,
     ) -> None:
-        """`wake` asks for a call after some seconds, because something that matters has changed."""
+        """`wake` asks for a call after some seconds. An `edited` Application starts its retries afresh."""
         self.entry, self.app, self.target = entry, entry.app, registry.workspace.target(entry.app)
         self.syncs, self.policy = Syncs(self.target, progress, driving=driving), AutoSync(entry.app)
         self.needs_fetch = False  # It will not sync before Git has been read again.
         self.memory = Memory(compact=self.target.reader is not self.target.reader.direct)
-        self._registry, self._timeout, self._wake = registry, timeout, wake
+        self._registry, self._timeout, self._wake, self._edited = registry, timeout, wake, edited
         self._changed: set[ObjectKey] = set()
         self._unexamined: set[ObjectKey] = set()  # For a hand-back that is owed.
         self._lock = threading.Lock()
         self._record: Record | None = None
         self._synced_elsewhere_at = 0.0
+        self._asked: SyncRequest | None = None
         self._subscribed: tuple[object, ...] = ()
         self._earlier: tuple[object, RenderedApp | None] = None, None
 
@@ -124,8 +127,8 @@ class AppReconciler:
             self._synced_elsewhere_at = time.time() if before else records.seen_at(self.app.name)
             self.memory.steps.clear()
             self._unexamined |= record.entries.keys()
-            if before and before.summary.revision != record.summary.revision:
-                self.policy.start_afresh()
+            if before or not self._edited:
+                self.policy.recall(record.summary)
         self._subscribe(self.entry.current, record)
         with self._lock:
             changed, self._changed = self._changed, set()
@@ -168,6 +171,8 @@ class AppReconciler:
         if asked.expires < now or (operation and operation.request.id == asked.id):
             self.target.marks.drop_request(name, asked)
             return None
+        if asked != self._asked:  # Its maker may have seen a later commit.
+            self._asked, self._synced_elsewhere_at = asked, time.time()
         rendered = (
             None if self._registry.windows.holds(self.app, now, manual=True) else self._render_of(asked)
         )
@@ -185,9 +190,9 @@ class AppReconciler:
 
     def _render_of(self, request: SyncRequest) -> RenderedApp | None:
         """None where this process cannot come to the same objects, as with another Application."""
-        if (current := self.entry.current) and is_render_of(request, current):
+        if (current := self.entry.current) and self._stands_in(current, request):
             return current
-        if self._earlier[0] != (attempt := (request.id, self.entry.as_of)):
+        if self._earlier[0] != (attempt := (request.id, request.commits, self.entry.as_of)):
             self._earlier = attempt, None
             with suppress(CedeError, ValueError):
                 pairs = zip(self.app.sources, request.commits, strict=True)
@@ -196,6 +201,14 @@ class AppReconciler:
                 self._earlier = attempt, rendered if is_render_of(request, rendered) else None
         return self._earlier[1]
 
+    def _stands_in(self, current: RenderedApp, request: SyncRequest) -> bool:
+        """Another commit may differ in a Secret's values, which no digest shows."""
+        if not is_render_of(request, current):
+            return False
+        secrets = any(is_secret(each.manifest) for each in current.desired.objects.values())
+        same = request.revision == current.rendering.revision or not secrets
+        return same or (self._is_automated() and not self._may_be_behind())
+
     def _is_automated(self) -> bool:
         return self.app.automated is not None and not self.holds()
 
@@ -203,7 +216,7 @@ class AppReconciler:
         choices = choices_of(request) if request else Choices(self.app.prunes, syncing=self._is_automated())
         if self.entry.error and not (request and request.manual):
             choices = replace(choices, prune=False)
-        self.policy.start_afresh(current.rendering.revision)
+        self.policy.turn_to(current)
         self.memory.begin(current, record)
         return Planner(self._registry, current, choices, self.memory, record)
 

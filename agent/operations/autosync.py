@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+from cede.agent.apps.rendered import RenderedApp
+from cede.agent.kube.clock import parse_timestamp
 from cede.agent.operations.backoff import Attempts, Fights
 from cede.agent.operations.result import soonest
 from cede.agent.operations.syncs import SyncStatus
 from cede.agent.plan.plan import Plan
+from cede.agent.store.record import Summary
 from cede.agent.sync.outcomes import WROTE
 from cede.config.apps.application import Application
 from cede.config.manifest import ObjectKey
@@ -20,11 +23,23 @@ class AutoSync:
         self.failure = ""
         self._retry = app.retry
         self._attempts, self._fights = Attempts(), Fights()
+        self._recalled: Summary | None = None
 
-    def start_afresh(self, revision: str = "") -> None:
+    def recall(self, summary: Summary) -> None:
+        """Of a record that another process wrote. Its count of failures replaces this one's."""
+        self._recalled = summary
+
+    def turn_to(self, rendered: RenderedApp) -> None:
         """Forget the failures, unless they are this revision's."""
-        if not revision or revision != self._attempts.revision:
+        summary, self._recalled, revision = self._recalled, None, rendered.rendering.revision
+        if summary or revision != self._attempts.revision:
             self._attempts, self.failure = Attempts(revision), ""
+        if summary is None or (last := summary.operation) is None or not last.failures:
+            return
+        if (last.request.revision, last.request.content) == (revision, rendered.content):
+            ended = parse_timestamp(summary.history[0].time) if summary.history else last.started
+            self._attempts = Attempts(revision, last.failures, ended + self._retry.delay(last.failures))
+            self.failure = last.error
 
     def narrow(self, plan: Plan, now: float) -> Plan:
         """Without the objects that are to be left alone. A commit heals drift, even without selfHeal."""

@@ -69,3 +69,10 @@ class Operation(Stored, frozen=True):
     more_done: dict[str, int] = {}  # The others, by verb.
     error: str = ""
     outcome: Literal["", "Succeeded", "Failed"] = ""
+    earlier_failures: int = 0
+
+    @property
+    def failures(self) -> int:
+        """An agent's failed tries of these objects, which count against `retry.limit`."""
+        failed = self.outcome == "Failed" and not self.request.manual
+        return 0 if self.outcome == "Succeeded" else self.earlier_failures + failed

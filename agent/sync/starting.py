@@ -45,6 +45,7 @@ def choices_of(request: SyncRequest) -> Choices:
 
 def new_operation(plan: Plan, request: SyncRequest, target: Target) -> Operation:
     rendered, commit = plan.rendered, plan.rendered.rendering.commits[0]
+    before = plan.record.summary.operation
     return Operation(
         FORMAT_VERSION,
         secrets.token_hex(8),
@@ -57,6 +58,7 @@ def new_operation(plan: Plan, request: SyncRequest, target: Target) -> Operation
         history_limit=rendered.app.history_limit,
         deploys=plan.git_changed or bool(plan.hooks),
         hooks=tuple(_inherited(plan, request, target)) if plan.hooks else (),
+        earlier_failures=before.failures if before and is_render_of(before.request, rendered) else 0,
     )
 
 

@@ -11,7 +11,7 @@ from cede.config.manifest import ObjectKey
 from tests.agent.controller.steps import automate, holders, level, phase, weights
 from tests.agent.operations.test_both_ways import QUICK
 from tests.support.agent import Agent
-from tests.support.apps import annotated, config_map
+from tests.support.apps import annotated, config_map, secret
 from tests.support.rollouts import host_level, pause, weight, with_image
 from tests.support.waiting import wait_for
 
@@ -139,3 +139,57 @@ def test_fifty_syncs_that_wait_hold_none_of_four_workers(app, start, state_names
         app.commit(config_map(level="2"))
         agent.push(app.repo.url)
         agent.until(lambda: level(app) == "2")
+
+
+def test_retries_are_counted_across_a_restart_and_afresh_for_an_edited_application(
+    app, start, hooks, kubelet
+):
+    once_more = {"limit": 1, "backoff": {"duration": "50ms"}}
+    automate(app, retry=once_more)
+    app.commit(hooks.job("migrate", "PreSync", "broken"))
+    with kubelet.fail(app.namespace, "broken"):
+        with start("-f", app.file) as agent:
+            agent.logged("gave up after 2 tries")
+        with start("-f", app.file, "--interval", "300ms") as agent:
+            agent.logged("gave up after 2 tries")
+            assert hooks.runs() == {"migrate": 2}
+            assert "migrate" in agent.get("/api/v1/apps").json()["apps"][0]["error"]
+            automate(app, retry={"limit": 0})
+            agent.logged("gave up after 1 tries")
+    assert hooks.runs() == {"migrate": 3}
+
+
+@pytest.mark.parametrize("automated", [False, True])
+def test_an_agent_that_has_not_seen_the_requested_commit_neither_swaps_nor_undoes_it(
+    app, start, kubelet, state_namespace, automated
+):
+    workload, *routes = host_level(weight(30), pause(), **QUICK)
+    app.deploy(workload, *routes, flags=["--wait"])
+    if automated:
+        automate(app)
+    with kubelet.hold(app.namespace, "app:2") as held:
+        app.deploy(with_image(workload, "app:2"))
+        app.commit(secret(password="old"))
+        with start("-f", app.file) as agent:
+            agent.until(lambda: held.pods() and "cede-app-shop" in holders(app.cluster, state_namespace))
+            agent.until_status("Synced" if automated else "OutOfSync")
+            app.commit(secret(password="new"), *([config_map(level="1")] if automated else []))
+            assert "asked to carry out" in app.sync().stderr
+            agent.until_idle()
+            assert app.get("Secret", "login")["data"] == {"password": "bmV3"}
+            assert agent.metric("cede_syncs_total") == 1 + automated
+
+
+def test_a_command_ends_its_sync_of_a_suspended_app_whose_lease_an_agent_holds(
+    app, start, hooks, kubelet, state_namespace
+):
+    workload, *routes = host_level(weight(30), pause(), **QUICK)
+    app.deploy(workload, *routes, flags=["--wait"])
+    app.run("suspend", expect=0)
+    with kubelet.hold(app.namespace, "app:2") as held:
+        app.deploy(with_image(workload, "app:2"))
+        with start("-f", app.file) as agent:
+            agent.until(lambda: held.pods() and "cede-app-shop" in holders(app.cluster, state_namespace))
+            app.commit(hooks.job("migrate", "PreSync"), config_map(level="1"))
+            app.sync("--timeout", "30s")
+    assert (level(app), hooks.runs()) == ("1", {"migrate": 1})
