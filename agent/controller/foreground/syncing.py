@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 from cede.agent.controller.foreground.loop import Loop
 
-_HOLDERS_TURN = 2.0  # To take up a stored request, before it is asked for the Lease.
+_HOLDERS_TURN = 2.0  # To take up a stored request, or its next step, before it is asked for the Lease.
 
 
 class Requester:
@@ -38,7 +38,8 @@ class Requester:
         self._new: Callable[[], SyncRequest] = lambda: new_request(
             registry.rendered(app.app.name), choices, timeout
         )
-        self.request, self._stored_at = self._new(), 0.0
+        self.request, self._busy_since = self._new(), 0.0
+        self._lease = app.target.lease(app.app.name)
         self._stored: SyncRequest | None = None
 
     def reconcile(self) -> Result[SyncStatus] | None:
@@ -48,6 +49,9 @@ class Requester:
         except Busy as busy:
             if not app.syncs.has_begun(self.request):
                 self._store(busy)
+            # The holder may begin a sync and not go on with it, as when the app is suspended.
+            self._busy_since = self._busy_since or time.monotonic()
+            self._lease.asking = time.monotonic() - self._busy_since > _HOLDERS_TURN
             raise
         if app.needs_fetch:
             self._registry.fetch(app.entry)
@@ -58,8 +62,8 @@ class Requester:
 
     def close(self) -> None:
         stored, self._stored = self._stored, None
+        self._lease.asking, self._busy_since = False, 0.0
         if stored:
-            self._app.target.lease(self._app.app.name).asking = False
             with suppress(CedeError):  # It expires.
                 self._app.target.marks.drop_request(self._app.app.name, stored)
 
@@ -67,14 +71,12 @@ class Requester:
         target, name = self._app.target, self._app.app.name
         if self._stored is None:
             self._progress(f"{busy.what}, and is asked to carry out this sync")
-            self._stored_at = time.monotonic()
         if self._stored != self.request:
             self._stored = self.request
             with suppress(Forbidden):
                 target.marks.store_request(
                     name, replace(self.request, expires=target.clock() + self.request.timeout)
                 )
-        target.lease(name).asking = time.monotonic() - self._stored_at > _HOLDERS_TURN
 
 
 def sync(
