@@ -89,12 +89,15 @@ class Agent:
         return self.until(lambda: next((each for each in self.log if words in each["message"]), None), words)
 
     def get(self, path, **options):
-        return urllib3.request("GET", self.url + path, retries=False, timeout=30, **options)
+        return self._request("GET", path, **options)
 
     def post(self, body, headers):
-        return urllib3.request(
-            "POST", self.url + "/api/webhook", body=body, headers=headers, retries=False, timeout=30
-        )
+        return self._request("POST", "/api/webhook", body=body, headers=headers)
+
+    def _request(self, method, path, **options):
+        """On a new connection: the server may close an idle one just as it is used again."""
+        with urllib3.PoolManager(retries=False, timeout=30) as pool:
+            return pool.request(method, self.url + path, **options)
 
     def push(self, repo_url):
         body = json.dumps({"ref": "refs/heads/main", "repository": {"html_url": repo_url}}).encode()
