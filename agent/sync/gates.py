@@ -9,7 +9,7 @@ from cede.agent.kube.discovery import Discovery
 from cede.agent.kube.reader import Reader
 from cede.agent.plan.traffic.claims import is_in_flight
 from cede.config.errors import CedeError
-from cede.config.manifest import Manifest, ObjectKey, uid
+from cede.config.manifest import Manifest, ObjectKey, dig, uid
 from cede.config.names import DRIVEN_KINDS
 
 _UNTIL_SERVED = 0.1
@@ -76,4 +76,5 @@ def _require_health(reader: Reader, versions: Mapping[ObjectKey, str | None]) ->
 def _is_rolling_out(key: ObjectKey, live: object) -> bool:
     if key.group_kind not in DRIVEN_KINDS or not isinstance(live, dict):
         return False
-    return is_in_flight(live) or pause_of(live) is not None
+    # With a stable revision, also the moments before an update shows in the status, and its hand-back.
+    return bool(dig(live, "status", "stableRS")) or is_in_flight(live) or pause_of(live) is not None

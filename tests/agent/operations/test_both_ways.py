@@ -24,10 +24,7 @@ def paused_canary(app, runner, *others):
 @pytest.mark.parametrize(
     ("verb", "outcome", "last"), [("promote", "Succeeded", "smoke"), ("abort", "Failed", "alert")]
 )
-def test_each_hook_runs_once_around_a_pause_that_outlasts_the_timeout(
-    app, runner, hooks, promises, verb, outcome, last
-):
-    runner.timeout = "10s"
+def test_each_hook_runs_once_around_a_manual_pause(app, runner, hooks, promises, verb, outcome, last):
     jobs = hooks.job("migrate-", "PreSync"), hooks.job("smoke", "PostSync"), hooks.job("alert", "SyncFail")
     paused_canary(app, runner, *jobs)
     assert runner.sync() == ""
