@@ -44,10 +44,8 @@ def choices_of(request: SyncRequest) -> Choices:
 
 
 def new_operation(plan: Plan, request: SyncRequest, target: Target) -> Operation:
-    rendered = plan.rendered
-    commit = next(
-        iter(rendered.rendering.commits), None
-    )  # A set, or an app that has left one, may have none.
+    rendered, before = plan.rendered, plan.record.summary.operation
+    commit = next(iter(rendered.rendering.commits), None)  # An ApplicationSet may have none.
     return Operation(
         FORMAT_VERSION,
         secrets.token_hex(8),
@@ -60,6 +58,7 @@ def new_operation(plan: Plan, request: SyncRequest, target: Target) -> Operation
         history_limit=rendered.app.history_limit,
         deploys=plan.git_changed or bool(plan.hooks),
         hooks=tuple(_inherited(plan, request, target)) if plan.hooks else (),
+        earlier_failures=before.failures if before and is_render_of(before.request, rendered) else 0,
     )
 
 
