@@ -1,5 +1,9 @@
 """What is made of the objects in Argo CD's namespace, with no cluster."""
 
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 
 from cede.agent.apps.loading import load_apps
@@ -7,6 +11,7 @@ from cede.agent.apps.registry import Registry
 from cede.agent.apps.stored.rivals import find_rivals
 from cede.agent.apps.workspace import Workspace
 from cede.agent.kube.clock import timestamp
+from cede.agent.kube.transport import Request
 from cede.config.errors import CedeError
 from cede.config.names import CONTROLLER_MANAGER
 from cede.config.settings import Settings
@@ -82,6 +87,23 @@ def test_apps_that_track_themselves_or_each_other_are_kept():
     pairs = {"a": "a", "b": "c", "c": "b", "d": "absent", "e": "a"}
     given = loaded(*(application(name, metadata=tracked(parent, name)) for name, parent in pairs.items()))
     assert [app.name for app in given.apps] == ["a", "b", "c", "d"]
+
+
+def test_a_program_that_the_operator_allows_logs_in():
+    class Echo(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"login": self.headers["Authorization"]}).encode())
+
+    plugin = {"command": "echo", "args": [json.dumps({"status": {"token": "printed"}})]}
+    with HTTPServer(("127.0.0.1", 0), Echo) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        far = cluster_secret("far", f"http://127.0.0.1:{server.server_port}", execProviderConfig=plugin)
+        given = loaded(far, application("a", destination={"name": "far"}))
+        with Workspace(Settings(cluster_commands=("echo",)), installation=given.installation) as workspace:
+            answer = workspace.target(given.apps[0]).cluster.call(Request("GET", "/version", "far"))
+    assert answer == {"login": "Bearer printed"}
 
 
 def test_the_context_that_apps_are_read_from_does_not_become_their_destination():
