@@ -37,7 +37,10 @@ class Apps:
 
 def load_apps(*paths: _Path) -> Apps:
     """As `-f`: files and folders of Applications, with any AppProjects and Argo CD settings among them."""
-    return Apps(_loading.load_apps([Path(path) for path in paths]))
+    loaded = _loading.load_apps([Path(path) for path in paths])
+    if refusal := next((app.refusal for app in loaded.apps if app.refusal), None):
+        raise refusal.error()  # Programs rely on this to check their files.
+    return Apps(loaded)
 
 
 def repo_app(

@@ -1,5 +1,6 @@
 import pytest
 
+from cede.agent import api
 from cede.agent.apps.loading import app_for_repo, load_apps
 from cede.config.errors import ConfigError
 from tests.agent.sources.apps import config_map
@@ -117,3 +118,10 @@ def test_the_other_settings(repo):
 def test_an_invalid_setting_is_an_error(repo, key, text, message):
     with pytest.raises(ConfigError, match=rf"cm.yaml:6: data.{key}.*(?s:.*){message}"):
         with_settings(repo, {key: text})
+
+
+def test_the_public_loader_raises_for_one_bad_application_among_good_ones(repo):
+    bad = TEXT.replace("name: shop", "name: blog", 1).replace("destination:", "destinaton:")
+    assert [app.refusal is None for app in load(repo, {"a.yaml": TEXT, "b.yaml": bad}).apps] == [True, False]
+    with pytest.raises(api.CedeError, match=r"b\.yaml"):
+        api.load_apps(repo.path)
