@@ -35,10 +35,11 @@ class Marks:
         mark = self._read(app, "suspension")
         return msgspec.convert(dig(mark, "data", default={}), Suspension) if mark else None
 
-    def suspended(self) -> list[str]:
+    def suspended(self) -> list[str] | None:
+        """None where the marks may not be listed."""
         with suppress(Forbidden):
             return sorted(dig(mark, "data", "app", default="") for mark in self._records.marks("suspension"))
-        return []
+        return None
 
     def suspend(self, app: str, now: str, reason: str = "") -> Suspension:
         """Suspending it again keeps the time, and the reason unless a new one is given."""

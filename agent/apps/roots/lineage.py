@@ -13,10 +13,11 @@ from cede.agent.store.records import RecordError
 
 def suspension_of(name: str, target: Target, registry: Registry | None) -> Suspension | None:
     """Its own, or else the nearest one above it."""
+    suspended = target.marks.suspended()
     return (
-        target.marks.suspension(name)
+        (target.marks.suspension(name) if suspended is None or name in suspended else None)
         or (_from_registry(name, registry) if registry else None)
-        or _from_records(name, target, registry)
+        or _from_records(name, suspended or (), target, registry)
     )
 
 
@@ -29,7 +30,9 @@ def _from_registry(name: str, registry: Registry) -> Suspension | None:
     return None
 
 
-def _from_records(name: str, target: Target, registry: Registry | None) -> Suspension | None:
+def _from_records(
+    name: str, suspended: Iterable[str], target: Target, registry: Registry | None
+) -> Suspension | None:
     """For a parent that has not been read from Git: just after a start, in an outage, or with no -f."""
 
     def children(app: str) -> Iterable[str]:
@@ -39,7 +42,7 @@ def _from_records(name: str, target: Target, registry: Registry | None) -> Suspe
             return target.records.summary(app).children
         return ()
 
-    for parent in target.marks.suspended():
+    for parent in suspended:
         if name in _reach(parent, children) and (found := target.marks.suspension(parent)):
             return replace(found, parent=parent)
     return None
