@@ -6,7 +6,6 @@ from typing import NamedTuple
 from cede.agent.apps.registry import Registered, Registry
 from cede.agent.apps.rendered import RenderedApp
 from cede.agent.health.verdicts import State
-from cede.agent.inspect.status import status_from_plan
 from cede.agent.plan.planner import Planner
 from cede.agent.plan.steps import Choices
 from cede.config.errors import CedeError
@@ -63,6 +62,8 @@ def _unready(registry: Registry, entry: Registered, step: int, later: RenderedAp
     with suppress(CedeError):  # Its own status says why.
         if isinstance(rendered, RenderedApp):
             plan = Planner(registry, rendered, Choices(entry.app.prunes)).plan()
+            from cede.agent.inspect.status import status_from_plan  # It brings the rollout engine along.
+
             status = status_from_plan(plan, plan.report())
             if status.operation:
                 return Wait(f"{subject} is being synced", name, passing=True)
