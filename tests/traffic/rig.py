@@ -15,6 +15,7 @@ from typing import NamedTuple
 from cede.agent.sandbox.binaries import find_binary
 from cede.agent.sandbox.processes import ProcessGroup
 from cede.config.manifest import uid
+from tests.support.load import BackgroundLoad
 from tests.support.waiting import wait_for
 
 POD_PORT = 8080
@@ -118,23 +119,12 @@ def ask(path, **headers):
             return Answer(path, 0, repr(error))
 
 
-class Load:
+class Load(BackgroundLoad):
     """One request after another, never retried: three from users to `/`, then a tester's to `/try`."""
 
     def __init__(self):
         self.answers = []
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
-
-    def __enter__(self):
-        self._thread.start()
-        return self
-
-    def __exit__(self, failure, *_):
-        lasted = self._thread.is_alive()
-        self._stopping.set()
-        self._thread.join()
-        assert failure or lasted, "the load reached its bound before the scenario ended"
+        super().__init__()
 
     def _run(self):
         deadline = time.monotonic() + _MOST_SECONDS

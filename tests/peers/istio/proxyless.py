@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ import grpc
 
 from cede.config.manifest import uid
 from tests.peers.istio.control_plane import XDS
+from tests.support.load import BackgroundLoad
 from tests.support.rollouts import image_of
 
 POD_PORT = 8080
@@ -58,26 +58,15 @@ class GrpcPods:
         return {image_of(pod) for pod in pods if pod["metadata"]["namespace"] == namespace}
 
 
-class Client:
+class Client(BackgroundLoad):
     """No call is retried, or waits for a destination to become ready. In its block it keeps a steady load."""
 
     def __init__(self, host):
         options = [("grpc.enable_retries", 0), ("grpc.enable_http_proxy", 0)]
         self._channel = grpc.insecure_channel(f"xds:///{host}:80", options)
         self._method = self._channel.unary_unary(_METHOD)
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
+        super().__init__()
         self.steady, self.sampled = [], []
-
-    def __enter__(self):
-        self._thread.start()
-        return self
-
-    def __exit__(self, failure, *_):
-        lasted = self._thread.is_alive()
-        self._stopping.set()
-        self._thread.join()
-        assert failure or lasted, "the load reached its bound before the scenario ended"
 
     def close(self):
         self._channel.close()
